@@ -1,0 +1,110 @@
+"""The checks behind `status`, with every threshold. Lengths are in face widths."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from facenet3d import anatomy, units
+from facenet3d.extraction.finding import Found
+from facenet3d.geometry.rendering import BACKGROUND, look_up
+from facenet3d.landmarks.network import Landmarks
+from facenet3d.landmarks.views import VIEWS
+from facenet3d.models.template import Template
+from facenet3d.stages import Analysis
+
+#: Below this finder logit, or above this landmark spread, there is no face at all.
+NO_FACE_SCORE, NO_FACE_SPREAD = -2.0, 0.12
+#: A landmark that is off the scan and this unsure is `absent` instead of `inferred`.
+ABSENT_SPREAD = 0.06
+#: Between these probabilities a cleft is neither named nor ruled out.
+CLEFT_DOUBT = (0.35, 0.65)
+
+_CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
+_NOSE = anatomy.indices("prn al")
+_NEARLY_FRONTAL = 3
+
+#: Each quality figure's lowest and highest sound value, and what it means when it is outside.
+_LIMITS: dict[str, tuple[float, float, str]] = {
+    "face_score": (0.0, torch.inf, "the scan does not clearly show a whole face"),
+    "second_face_score": (
+        -torch.inf,
+        2.0,
+        "the scan seems to hold a second face; check that the right one was measured",
+    ),
+    "landmark_spread": (0, 0.032, "the landmarks are uncertain"),
+    "nose_on_scan": (0.5, 1, "part of the nose is missing from the scan"),
+    "chin_on_scan": (0.3, 1, "the chin is missing from the scan or hidden"),
+    "nose_and_lip_covered": (0.7, 1, "the scan has a large hole over the nose or upper lip"),
+    "object_on_face": (0, 0.03, "something lies over the nose or mouth"),
+    "mouth_opening": (-torch.inf, 0.3, "the mouth is wide open, which changes the lip and nose"),
+    "strangeness": (0, 0.02, "the template fits this face poorly"),
+    "plane_support": (0.2, 1.01, "too little of both sides of the face matches to fix the mid-facial plane"),
+}
+
+
+def landmark_spread(landmarks: Landmarks) -> Float[Tensor, " B"]:
+    return landmarks.spread[:, _CORE].mean(1)
+
+
+def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B"]:
+    """The share of nose and mouth where the frontal view shows something that is not head."""
+    landmarks, vertices = analysis.landmarks, analysis.registration.vertices
+    points = VIEWS[_NEARLY_FRONTAL].from_unit_face(vertices.device)(vertices).flatten(0, 1)
+    owner = torch.arange(len(vertices), device=vertices.device)[:, None].expand(vertices.shape[:2]).flatten()
+    depth, head = (
+        look_up(image[:, _NEARLY_FRONTAL], points, owner) for image in (landmarks.depth, landmarks.head)
+    )
+    foreign = (head < 0) & (depth > BACKGROUND) & (depth > points[:, 2] - 0.05)
+    from_lip = (template.vertices - template.points[anatomy.index("ls")]).norm(dim=1)
+    area = template.vertex_area * torch.maximum(template.nose_and_lip, (from_lip < 0.3).float())
+    return foreign.view(len(vertices), -1).float() @ area / area.sum()
+
+
+def quality(found: Found, analysis: Analysis, template: Template) -> dict[str, Float[Tensor, " B"]]:
+    landmarks = analysis.landmarks
+    upper, lower = landmarks.points[:, anatomy.indices("sto sti"), 1].unbind(1)
+    measured_area = template.vertex_area * template.nose_and_lip
+    return {
+        "face_score": found.score,
+        "second_face_score": found.second_score,
+        "landmark_spread": landmark_spread(landmarks),
+        "nose_on_scan": landmarks.on_scan[:, _NOSE[0]].minimum(landmarks.on_scan[:, _NOSE[1:]].amax(1)),
+        "chin_on_scan": landmarks.on_scan[:, anatomy.indices("sl gn")].amax(1),
+        "nose_and_lip_covered": analysis.registration.on_surface.float()
+        @ measured_area
+        / measured_area.sum(),
+        "object_on_face": _object_on_face(analysis, template),
+        "mouth_opening": upper - lower,
+        "strangeness": analysis.registration.strangeness,
+        "plane_support": analysis.midplane.support,
+    }
+
+
+def concerns(figures: dict[str, float]) -> list[str]:
+    """In a clinician's words. A figure that is NaN fails its check."""
+    return [words for name, (low, high, words) in _LIMITS.items() if not low <= figures[name] <= high]
+
+
+def size_concerns(face_width: float, mm_per_unit: float | None, guessed: bool) -> list[str]:
+    if mm_per_unit is None:
+        return [
+            f"the face is {face_width:.3g} units wide, which fits neither mm, cm, m nor inches: state it with units="
+        ]
+    if not units.is_plausible(face_width * mm_per_unit):
+        return [
+            f"in the stated unit the outer eye corners are about {face_width * mm_per_unit:.3g} mm apart, which is not a human size"
+        ]
+    if guessed and mm_per_unit == units.MM_PER_UNIT["in"]:
+        return ["the scan seems to be in inches: confirm it with units=in"]
+    return []
+
+
+def cleft_finding(right: float, left: float) -> tuple[str, str | None]:
+    """Type and side, from the probability of a cleft on each side."""
+    if CLEFT_DOUBT[0] < max(right, left) < CLEFT_DOUBT[1]:
+        return "undetermined", None
+    if max(right, left) <= CLEFT_DOUBT[0]:
+        return "none", None
+    return (
+        ("bilateral", None) if min(right, left) > 0.5 else ("unilateral", "right" if right > left else "left")
+    )

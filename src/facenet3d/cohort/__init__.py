@@ -1,0 +1,1 @@
+"""Running the pipeline over many files and keeping the output folder."""

@@ -1,0 +1,54 @@
+"""Finding the scan files below the paths that a user gives."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from facenet3d.cohort.folder import INDEX
+from facenet3d.errors import UsageError
+from facenet3d.formats.scans import CLOSED_SUFFIXES, MESH_SUFFIXES
+
+
+@dataclass(frozen=True)
+class ScanPath:
+    path: Path  # absolute
+    name: str  # below the folder given, without the last extension
+
+
+def _unreadable(error: OSError) -> None:
+    raise UsageError(f"the folder {error.filename} cannot be read: {error.strerror}")
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    visited = set()
+    for parent, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
+        visited.add(Path(parent).resolve())
+        # The meshes of an output folder are results, and `._` files are macOS's notes on other files.
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not (name == "scans" and INDEX in files) and Path(parent, name).resolve() not in visited
+        )
+        paths = [Path(parent, name) for name in sorted(files) if not name.startswith("._")]
+        meshes = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES]
+        exported = {path.stem for path in meshes}
+        yield from meshes
+        yield from (
+            path for path in paths if path.suffix.lower() in CLOSED_SUFFIXES and path.stem not in exported
+        )
+
+
+def find_scans(paths: Sequence[Path]) -> list[ScanPath]:
+    """Each file once, in a fixed order."""
+    found: dict[Path, str] = {}
+    for given in paths:
+        if not given.exists():
+            raise UsageError(f"{given} does not exist")
+        folder, files = (given, _below(given)) if given.is_dir() else (given.parent, iter([given]))
+        for path in files:
+            relative = path.relative_to(folder)
+            found.setdefault(path.parent.resolve() / path.name, "/".join([*relative.parts[:-1], path.stem]))
+    if not found:
+        raise UsageError(f"no {', '.join(MESH_SUFFIXES)} files were found in {', '.join(map(str, paths))}")
+    return [ScanPath(path, name) for path, name in found.items()]

@@ -1,0 +1,157 @@
+"""The output folder. Each scan's `result.json` is the truth; the tables and the cohort page are made from them."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from facenet3d.cohort.records import (
+    COHORT_COLUMNS,
+    FORMAT_VERSION,
+    LANDMARK_COLUMNS,
+    Record,
+    cohort_row,
+    landmark_rows,
+    record_of,
+)
+from facenet3d.errors import UsageError
+from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.landmarks import markups_bytes
+from facenet3d.formats.ply import ply_bytes
+from facenet3d.formats.tables import table_bytes
+from facenet3d.models.template import TEMPLATE_VERSION
+from facenet3d.report.pages import cohort_page, scan_page
+from facenet3d.report.pictures import PICTURES, draw_pictures
+from facenet3d.result import Result
+
+#: Which file holds which name. It also marks a folder as ours.
+INDEX = "facenet3d.json"
+_RECORD = "result.json"
+_SUMMARIES = ("cohort.csv", "landmarks.csv", "index.html")
+_SCAN_FILES = (_RECORD, "index.html", "landmarks.mrk.json", "face.ply", "registered.ply", *PICTURES)
+
+
+def _folder_name(name: str) -> str:
+    """`name` as a path that stays inside `scans/` and is none of another scan's files."""
+    parts = re.sub("[\ud800-\udfff]", "_", name).split("/")
+    return "/".join(
+        part + "_" if not part.strip(".") or part.casefold() in _SCAN_FILES else part for part in parts
+    )
+
+
+def _folded(name: str) -> str:
+    """Equal for two names that Windows or macOS takes for one."""
+    return "/".join(part.rstrip(". ") for part in unicodedata.normalize("NFC", name).casefold().split("/"))
+
+
+def _mesh_files(result: Result) -> dict[str, bytes]:
+    assert result.surfaces is not None
+    face, registered = result.surfaces.face, result.surfaces.registered
+    frame = f"facenet3d face frame, {'mm' if result.mm_per_unit else 'face widths'}"
+    flags = {"on_surface": result.surfaces.on_surface}
+    return {
+        "face.ply": ply_bytes(face.vertices, face.faces, frame),
+        "registered.ply": ply_bytes(
+            registered.vertices, registered.faces, f"{frame}, template version {TEMPLATE_VERSION}", flags
+        ),
+    }
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._sources: dict[str, str] = self._read(path / INDEX)["sources"] if (path / INDEX).exists() else {}
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path) -> Iterator["OutputFolder"]:
+        """Locks the folder against other runs. A folder with someone else's tables or scans is refused."""
+        if not (path / INDEX).exists() and (
+            theirs := [name for name in (*_SUMMARIES, "scans") if (path / name).exists()]
+        ):
+            raise UsageError(
+                f"{path} already holds {', '.join(theirs)}, which facenet3d did not write: choose another --out"
+            )
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise UsageError(f"another run is writing to {path}") from None
+        except OSError as error:
+            raise UsageError(f"{path} cannot be written to: {error.strerror}") from error
+        with lock:
+            yield cls(path)
+
+    @staticmethod
+    def _read(path: Path) -> dict[str, Any]:
+        try:
+            content = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise UsageError(f"{path} is damaged: {error}") from error
+        if content["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"{path} was written by a newer facenet3d: upgrade to add to it")
+        return content
+
+    def assign_names(self, scans: Sequence[tuple[Path, str]]) -> list[str]:
+        """The lasting name of each file, given the name that it would like."""
+        names = {source: name for name, source in self._sources.items()}
+        taken = {_folded(name) for name in self._sources}
+        for path, wanted in scans:
+            if str(path) not in names:
+                wanted = _folder_name(wanted)
+                name = next(
+                    n for k in count(1) if _folded(n := wanted if k == 1 else f"{wanted}-{k}") not in taken
+                )
+                names[str(path)], self._sources[name] = name, str(path)
+                taken.add(_folded(name))
+        write_atomically(
+            self.path / INDEX,
+            json.dumps({"format_version": FORMAT_VERSION, "sources": self._sources}, indent=1).encode(),
+        )
+        return [names[str(path)] for path, _ in scans]
+
+    def record(self, name: str) -> Record | None:
+        path = self.path / "scans" / name / _RECORD
+        return self._read(path) if path.exists() else None
+
+    def write_scan(
+        self, name: str, result: Result, manifest: dict[str, str], settings: dict[str, Any], tables_only: bool
+    ) -> None:
+        files = {}
+        if result.status != "failed":
+            files["landmarks.mrk.json"] = markups_bytes(result.landmarks, result.space)
+            if not tables_only:
+                files |= _mesh_files(result) | draw_pictures(result)
+        record = record_of(
+            result,
+            name,
+            self._sources[name],
+            manifest,
+            settings,
+            [each for each in PICTURES if each in files],
+        )
+        files |= {"index.html": scan_page(record), _RECORD: json.dumps(record).encode()}
+
+        folder = self.path / "scans" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        # The record goes first and returns last, so that it never stands beside another result's files.
+        for stale in _SCAN_FILES:
+            (folder / stale).unlink(missing_ok=True)
+        for file, content in files.items():
+            write_atomically(folder / file, content)
+
+    def write_summaries(self) -> None:
+        records = [record | {"grid": None} for name in sorted(self._sources) if (record := self.record(name))]
+        extra = list(dict.fromkeys(column for record in records for column in record["manifest"]))
+        cohort = table_bytes([*COHORT_COLUMNS, *extra], map(cohort_row, records))
+        landmarks = table_bytes(
+            LANDMARK_COLUMNS, (row for record in records for row in landmark_rows(record))
+        )
+        for name, content in zip(_SUMMARIES, (cohort, landmarks, cohort_page(records, extra)), strict=True):
+            write_atomically(self.path / name, content)

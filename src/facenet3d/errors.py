@@ -1,0 +1,9 @@
+"""The two kinds of error that users meet. Their messages are written for users."""
+
+
+class UsageError(ValueError):
+    """The call is wrong: nothing was analysed."""
+
+
+class ScanError(Exception):
+    """One scan cannot be analysed: it becomes a `failed` result, and the others go on."""

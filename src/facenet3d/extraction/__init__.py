@@ -1,0 +1,1 @@
+"""Finding the face in a raw scan, and cropping it."""

@@ -1,0 +1,82 @@
+"""The crop of thesis chapter 9: a standard box, then clean-up of clothes and hands.
+
+The thesis cleans up by normals and hue. Here the landmark network labels the wide views instead, which
+needs no colour.
+"""
+
+from dataclasses import dataclass, replace
+
+import torch
+from jaxtyping import Bool, Float
+from torch import Tensor
+
+from facenet3d import anatomy
+from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
+from facenet3d.geometry.rendering import look_up
+from facenet3d.geometry.topology import consistent_winding
+from facenet3d.landmarks.network import Landmarks
+from facenet3d.landmarks.views import VIEWS, WIDE_VIEWS
+
+# The box on the unit face. It holds an infant's forehead and ears; its floor rises along the jaw.
+_HALF_WIDTH, _TOP, _BACK, _FRONT = 1.4, 1.75, -1.65, 0.7
+_BELOW_CHIN, _JAW_START, _JAW_SLOPE = 0.16, -0.5, 0.4
+# A view's say on a vertex halves at this distance behind the surface that it shows.
+_HIDDEN_BY = 0.06
+# What no view shows goes, unless it is within the face: nostrils, mouth and cleft.
+_UNSEEN_VOTE, _INSIDE_FACE_VOTE = -0.3, 1.5
+# A loose patch stays if it is this large, or if the views are this sure of it.
+_LARGE_PATCH_AREA, _SURE_VOTE = 0.4, 3.0
+
+
+@dataclass(frozen=True)
+class Crop:
+    meshes: MeshBatch  # facing outward
+    turned_share: Float[Tensor, " B"]  # of the area, whose triangles faced inward
+
+
+def _inside_box(meshes: MeshBatch, chin_height: Float[Tensor, " B"]) -> Bool[Tensor, " V"]:
+    x, y, z = meshes.vertices.unbind(1)
+    floor = take(chin_height, meshes.vertex_owner) - _BELOW_CHIN + _JAW_SLOPE * (_JAW_START - z).clamp_min(0)
+    return (x.abs() < _HALF_WIDTH) & (y > floor) & (y < _TOP) & (z > _BACK) & (z < _FRONT)
+
+
+def _votes(meshes: MeshBatch, landmarks: Landmarks) -> tuple[Float[Tensor, " V"], Float[Tensor, "V 3"]]:
+    """For each vertex, the logit that it is head, and the direction from which the views see it."""
+    x, y, z = meshes.vertices.unbind(1)
+    vote = torch.where(
+        (x.abs() < 0.45) & (y > -0.7) & (y < 0.4) & (z > -0.6), _INSIDE_FACE_VOTE, _UNSEEN_VOTE
+    )
+    toward = torch.zeros_like(meshes.vertices)
+    for number, view in enumerate(VIEWS[WIDE_VIEWS]):
+        camera = view.from_unit_face(meshes.device)
+        points = camera(meshes.vertices)
+        front = look_up(landmarks.depth[:, number], points, meshes.vertex_owner) - points[:, 2]
+        say = 1 / (1 + (front * (view.radius / _HIDDEN_BY)).square())
+        vote += say * look_up(landmarks.head[:, number].clamp(-8, 8), points, meshes.vertex_owner)
+        toward += say[:, None] * camera.rotation[2]
+    return vote, toward
+
+
+def crop_face(meshes: MeshBatch, landmarks: Landmarks) -> Crop:
+    """`meshes` are on the landmarks' unit face."""
+    meshes, _ = meshes.select(
+        meshes.all_corners(_inside_box(meshes, landmarks.points[:, anatomy.index("gn"), 1]))
+    )
+    vote, toward = _votes(meshes, landmarks)
+    meshes, kept = meshes.select(meshes.all_corners(vote > 0))
+    corner = take(kept, meshes.faces[:, 0])
+
+    patch, flip = consistent_winding(meshes.faces)
+    vectors = area_vectors(meshes.corners())
+    area = vectors.norm(dim=1)
+    outward = (vectors * take(toward, corner)).sum(1) * (1 - 2 * flip)
+    totals = sum_by(torch.stack([area, area * take(vote, corner), outward], 1), patch, len(patch))
+    patch_area, patch_vote, patch_outward = take(totals, patch).unbind(1)
+    flip ^= patch_outward < 0
+    keep = (patch_area > _LARGE_PATCH_AREA) | (patch_vote > _SURE_VOTE * patch_area)
+
+    turned, whole = sum_by(
+        torch.stack([area * flip, area], 1) * keep[:, None], meshes.face_owner, meshes.size
+    ).unbind(1)
+    meshes = replace(meshes, faces=torch.where(flip[:, None], meshes.faces.flip(1), meshes.faces))
+    return Crop(meshes.select(keep)[0], turned / whole.clamp_min(1e-9))

@@ -1,0 +1,1 @@
+"""Meshes, landmarks and tables, in and out."""

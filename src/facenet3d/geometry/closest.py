@@ -1,0 +1,81 @@
+"""Closest points on the surface of meshes."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from facenet3d.geometry.mesh import MeshBatch, area_vectors, gather_rows, take
+from facenet3d.geometry.neighbours import neighbour_search
+from facenet3d.geometry.sampling import sample_surface
+
+
+def dot(a: Float[Tensor, "... 3"], b: Float[Tensor, "... 3"]) -> Float[Tensor, "..."]:
+    """Dot products over the last dimension; on CPU much faster than summing over three numbers."""
+    product = a * b
+    return product[..., 0] + product[..., 1] + product[..., 2]
+
+
+def closest_barycentric(points: Float[Tensor, "... 3"], corners: Float[Tensor, "... 3 3"]) -> Tensor:
+    """Barycentric coordinates (..., 3) of each triangle's closest point to each point."""
+    a, b, c = corners.unbind(-2)
+    ab, ac, ap = b - a, c - a, points - a
+    bb, bc, cc, pb, pc = dot(ab, ab), dot(ab, ac), dot(ac, ac), dot(ap, ab), dot(ap, ac)
+
+    def squared_distance(u: Tensor, v: Tensor) -> Tensor:  # less the constant |ap|²
+        return u * (u * bb + 2 * (v * bc - pb)) + v * (v * cc - 2 * pc)
+
+    def along(numerator: Tensor, denominator: Tensor) -> Tensor:
+        return (numerator / denominator.clamp_min(1e-20)).clamp(0, 1)
+
+    # The closest point is the projection onto the plane if that is inside, and otherwise on an edge.
+    u, v = along(pb, bb), torch.zeros_like(pb)
+    third = along(pc - pb + bb - bc, bb + cc - 2 * bc)
+    determinant = bb * cc - bc * bc
+    inner_u = along(cc * pb - bc * pc, determinant)
+    inner_v = torch.minimum(along(bb * pc - bc * pb, determinant), 1 - inner_u)
+    best = squared_distance(u, v)
+    for other_u, other_v in ((v, along(pc, cc)), (1 - third, third), (inner_u, inner_v)):
+        other = squared_distance(other_u, other_v)
+        better = other < best
+        u, v, best = other_u.where(better, u), other_v.where(better, v), other.where(better, best)
+    return torch.stack([1 - u - v, u, v], -1)
+
+
+@dataclass(frozen=True)
+class Closest:
+    points: Float[Tensor, "B M 3"]
+    normals: Float[Tensor, "B M 3"]
+    distances: Float[Tensor, "B M"]
+    faces: Int[Tensor, "B M"]
+    barycentric: Float[Tensor, "B M 3"]
+
+
+class Surface:
+    """Meshes prepared for closest-point queries through a dense sample of their triangles.
+
+    A query is answered exactly on the triangles of its nearest samples, so the error is below the sample
+    spacing, and the cost does not depend on how finely the mesh is cut.
+    """
+
+    def __init__(self, meshes: MeshBatch, sample_count: int, density: Tensor | None = None) -> None:
+        self.meshes = meshes
+        self.sample = sample_surface(meshes, sample_count, density)
+        self._search = neighbour_search(self.sample.points)
+
+    def closest(self, queries: Float[Tensor, "B M 3"], candidates: int = 1) -> Closest:
+        faces = gather_rows(self.sample.faces, self._search(queries, candidates))
+        corners = take(self.meshes.vertices, take(self.meshes.faces, faces))
+        barycentric = closest_barycentric(queries[:, :, None], corners)
+        a, b, c = (corners[..., i, :] * barycentric[..., i, None] for i in range(3))
+        points = a + b + c
+        offsets = points - queries[:, :, None]
+        squares, best = dot(offsets, offsets).min(-1)
+
+        def chosen(values: Tensor) -> Tensor:
+            return gather_rows(values.flatten(0, 1), best.flatten()).unflatten(0, best.shape)
+
+        normals = normalize(area_vectors(chosen(corners)), dim=-1)
+        return Closest(chosen(points), normals, squares.sqrt(), chosen(faces), chosen(barycentric))

@@ -1,0 +1,52 @@
+"""Deterministic, area-uniform points on meshes."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from facenet3d.geometry.mesh import MeshBatch, sum_by, take
+
+# Areas are summed as integers, so that a mesh's points do not depend on its place in the batch.
+_TICKS_PER_MESH = 2**40
+# The plastic number: its powers give the most even known sequence in the unit square.
+_PLASTIC = 1.324717957244746
+
+
+@dataclass(frozen=True)
+class SurfaceSample:
+    """N points on each mesh. Every k-th point alone is also an even sample."""
+
+    points: Float[Tensor, "B N 3"]
+    faces: Int[Tensor, "B N"]
+    barycentric: Float[Tensor, "N 3"]
+    area: Float[Tensor, " B"]
+
+    def interpolate(self, meshes: MeshBatch, values: Float[Tensor, "V C"]) -> Float[Tensor, "B N C"]:
+        """Vertex values at the points."""
+        return _blend(values, take(meshes.faces, self.faces), self.barycentric)
+
+
+def _blend(values: Tensor, corners: Tensor, barycentric: Tensor) -> Tensor:
+    a, b, c = (take(values, corners[..., i]) * barycentric[:, i, None] for i in range(3))
+    return a + b + c
+
+
+def sample_surface(meshes: MeshBatch, count: int, density: Tensor | None = None) -> SurfaceSample:
+    """Stratified points, in proportion to each face's area times its `density`.
+
+    `area` is the sum of those products. Where it is 0, that mesh's points mean nothing.
+    """
+    weights = (meshes.areas() if density is None else meshes.areas() * density).double()
+    area = sum_by(weights, meshes.face_owner, meshes.size)
+    ticks = (weights / take(area, meshes.face_owner).clamp_min(1e-300) * _TICKS_PER_MESH).long()
+    totals = sum_by(ticks, meshes.face_owner, meshes.size)
+    steps = torch.arange(count, device=meshes.device, dtype=torch.float64)
+    wanted = ((steps + 0.5) / count * totals[:, None]).long() + (totals.cumsum(0) - totals)[:, None]
+    faces = torch.searchsorted(ticks.cumsum(0), wanted, right=True).clamp_max(len(ticks) - 1)
+
+    u, v = (steps / _PLASTIC + 0.5).frac().sqrt(), (steps / _PLASTIC**2 + 0.5).frac()
+    barycentric = torch.stack([1 - u, u * (1 - v), u * v], -1).to(meshes.vertices.dtype)
+    points = _blend(meshes.vertices, take(meshes.faces, faces), barycentric)
+    return SurfaceSample(points, faces, barycentric, area.to(points.dtype))

@@ -1,0 +1,49 @@
+"""The views in which the landmark network sees a face, laid out on the unit face."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool
+from torch import Tensor
+
+from facenet3d import anatomy
+from facenet3d.geometry.transforms import Similarity, rotation_from_vector
+
+VIEW_SIZE = 128
+_NOSE_AND_LIPS = "prn sn ls sto sti li al ac sbal cph ch lip"
+
+
+@dataclass(frozen=True)
+class View:
+    centre: tuple[float, float, float]
+    radius: float
+    near: float  # what is farther than this in front of the centre is cut away
+    points: str  # the points that this view may place
+    left_deg: float = 0.0
+    below_deg: float = 0.0
+
+    def from_unit_face(self, device: torch.device) -> Similarity:
+        pitch, yaw = -torch.tensor([[self.below_deg, 0, 0], [0, self.left_deg, 0]], device=device).deg2rad()
+        rotation = rotation_from_vector(pitch) @ rotation_from_vector(yaw)
+        return Similarity.looking_at(pitch.new_tensor(self.centre), rotation, pitch.new_tensor(self.radius))
+
+    def places(self, device: torch.device) -> Bool[Tensor, " K"]:
+        chosen = anatomy.indices(self.points)
+        return torch.tensor([k in chosen for k in range(len(anatomy.POINTS))], device=device)
+
+
+def _side(side: str, left_deg: float) -> View:
+    points = " ".join([*anatomy.MIDLINE, *(f"{name}_{side}" for name in anatomy.PAIRED)])
+    return View((0, -0.03, -0.6), 1.3, 1.45, points, left_deg, 6)
+
+
+#: The first view shows every point, and settles the pose for the others.
+VIEWS = (
+    View((0, 0, -0.3), 1.45, 1.1, " ".join(anatomy.POINTS), below_deg=4),
+    _side("r", -68),
+    _side("l", 68),
+    View((0, -0.17, 0.05), 0.72, 0.7, f"n se sl en ex {_NOSE_AND_LIPS}"),
+    View((0, -0.33, 0.12), 0.47, 0.6, _NOSE_AND_LIPS, below_deg=26),
+)
+#: The views that show the whole head, from which it is cropped.
+WIDE_VIEWS = slice(3)

@@ -1,0 +1,1 @@
+"""Asymmetry and nose measures (thesis chapters 7 and 8)."""

@@ -1,0 +1,85 @@
+"""The landmark network: a U-Net over one depth view.
+
+Each point has a heat map. Its soft-argmax gives a rough place, and the features under it give the rest of
+the way, the uncertainty, whether the scan has skin there, and the signs of a cleft.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, interpolate, pixel_shuffle, silu
+
+from facenet3d import anatomy
+from facenet3d.geometry.rendering import pixel_centres
+from facenet3d.models.layers import Convolution, Residual, stack_channels, surface_channels
+
+HEAT_STRIDE, HEAD_MASK_STRIDE = 4, 2
+_DEEPEST = 1.5
+_WIDTHS = (64, 96, 128, 160)
+_POOLED = 96
+_OFFSET_UNIT, _SIGMA_UNIT = 0.05, 0.03
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What one view shows, in its coordinates."""
+
+    points: Float[Tensor, "B K 3"]
+    sigma: Float[Tensor, "B K 2"]  # expected error across the picture, and in depth
+    on_scan: Float[Tensor, "B K"]  # logits, like the next and the last two
+    cleft: Float[Tensor, "B 2"]  # right, left
+    cleft_extent: Float[Tensor, "B 2"]  # the visible severity of each side
+    heat: Float[Tensor, "B K N"]
+    head: Float[Tensor, "B h w"]  # head against clothes and hands
+
+
+class Landmarker(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        count, finest = len(anatomy.POINTS), _WIDTHS[0]
+        self.stem = Convolution(4, 32, 4, 2)
+        self.down = nn.ModuleList(
+            nn.Sequential(
+                Convolution(inputs, width, 3, 2), *(Residual(Convolution(width, width)) for _ in range(depth))
+            )
+            for inputs, width, depth in zip((32, *_WIDTHS), _WIDTHS, (1, 2, 2, 1), strict=False)
+        )
+        self.narrow = nn.ModuleList(
+            Convolution(coarse, fine, 1) for fine, coarse in zip(_WIDTHS, _WIDTHS[1:], strict=False)
+        )
+        self.up = nn.ModuleList(Residual(Convolution(width, width)) for width in _WIDTHS[:-1])
+        self.features = Convolution(finest, _POOLED, 1)
+        self.maps = nn.Conv2d(_POOLED, count + (HEAT_STRIDE // HEAD_MASK_STRIDE) ** 2, 1)
+        self.identity = nn.Parameter(torch.zeros(count, 128))
+        self.mix = nn.Linear(_POOLED, 128)
+        self.readout = nn.Parameter(torch.zeros(count, _POOLED + 128, 8))
+
+    def forward(self, depth: Float[Tensor, "B H W"]) -> Sighting:
+        mask, *normal = surface_channels(depth, 2 / depth.shape[-1])
+        depth = depth.clamp(-_DEEPEST, _DEEPEST) * mask
+        levels = [self.stem(stack_channels([mask, *normal, 2 * depth]))]
+        for stage in self.down:
+            levels.append(stage(levels[-1]))
+        image = levels.pop()
+        for narrow, up in zip(self.narrow[::-1], self.up[::-1], strict=True):
+            image = up(levels.pop() + interpolate(narrow(image), scale_factor=2.0))
+        features = self.features(image)
+        maps = self.maps(features).float()
+
+        with torch.autocast(depth.device.type, enabled=False):
+            count = len(anatomy.POINTS)
+            heat = maps[:, :count].flatten(2)
+            cell_depth = avg_pool2d(depth, HEAT_STRIDE) / avg_pool2d(mask, HEAT_STRIDE).clamp_min(1e-3)
+            centres = pixel_centres(maps.shape[-1], depth.device).expand(len(depth), -1, -1, -1)
+            cells = torch.cat([centres, cell_depth[..., None]], -1).flatten(1, 2)
+            weights = heat.softmax(-1)
+            pooled = weights @ features.float().flatten(2).mT
+            hidden = torch.cat([pooled, silu(self.mix(pooled) + self.identity)], -1)
+            output = torch.einsum("bkc,kco->bko", hidden, self.readout)
+            points = weights @ cells + _OFFSET_UNIT * output[..., :3]
+        cleft, extent = output[:, anatomy.indices("lip"), 6:].unbind(-1)
+        head = pixel_shuffle(maps[:, count:], HEAT_STRIDE // HEAD_MASK_STRIDE)[:, 0]
+        sigma = _SIGMA_UNIT * output[..., 3:5].clamp(-4, 4).exp()
+        return Sighting(points, sigma, output[..., 5], cleft, extent, heat, head)

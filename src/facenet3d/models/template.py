@@ -1,0 +1,39 @@
+"""The face template, on the unit face."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from facenet3d.geometry.mesh import area_vectors, sum_by, take
+from facenet3d.geometry.topology import unique_edges
+
+#: Changes when the triangles do. Registered meshes of one version correspond vertex by vertex.
+TEMPLATE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Template:
+    """A mean face and its linear modes, which cover age, identity, expression and clefts."""
+
+    vertices: Float[Tensor, "T 3"]
+    faces: Int[Tensor, "F 3"]
+    modes: Float[Tensor, "M T 3"]  # each one standard deviation long
+    points: Float[Tensor, "K 3"]
+    point_modes: Float[Tensor, "M K 3"]
+    plane_weight: Float[Tensor, " T"]  # 1 on forehead, eyes, outer cheeks and chin; 0 where a cleft has a say
+    nose_and_lip: Float[Tensor, " T"]  # 1 where the measures are taken
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def edges(self) -> Int[Tensor, "E 2"]:
+        return unique_edges(self.faces)[0]
+
+    @cached_property
+    def vertex_area(self) -> Float[Tensor, " T"]:
+        thirds = area_vectors(take(self.vertices, self.faces)).norm(dim=1) / 3
+        return sum_by(torch.stack([thirds] * 3, 1).flatten(), self.faces.flatten(), len(self.vertices))

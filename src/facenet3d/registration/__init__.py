@@ -1,0 +1,1 @@
+"""Fitting the template to a scan."""

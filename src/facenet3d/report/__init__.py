@@ -1,0 +1,1 @@
+"""The pictures and pages that clinicians read."""

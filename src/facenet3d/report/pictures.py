@@ -1,0 +1,157 @@
+"""Pictures of one result. Each shows the subject as if facing them, and marks their right and left."""
+
+import io
+from functools import cache
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from facenet3d.geometry.mesh import MeshBatch
+from facenet3d.geometry.rendering import Raster, pixel_coordinates, rasterize
+from facenet3d.geometry.transforms import Similarity
+from facenet3d.landmarks.views import View
+from facenet3d.models.layers import surface_channels
+from facenet3d.result import Mesh, Result
+
+#: File name and caption of each picture.
+PICTURES = {
+    "landmarks.jpg": "Landmarks. A ring marks one that is inferred because the scan has no skin there.",
+    "crop.jpg": "The crop, from the subject's left, with the mid-facial plane's trace.",
+    "plane.jpg": "The mid-facial plane from below, with the line from subnasale to nose tip.",
+    "asymmetry.jpg": "Distance from each point's mirror image to the scan. Grey is not on the scan.",
+}
+_SIZE = 400
+_FRONT = View((0, -0.2, 0), 0.92, 8, "")
+_OBLIQUE = View((0, 0.2, -0.5), 1.5, 8, "", left_deg=40)
+_BELOW = View((0, -0.2, 0), 0.85, 8, "", below_deg=40)
+_WHOLE = View((0, 0.0, 0), 1.2, 8, "")
+_BACKGROUND, _SKIN, _OFF_SCAN = (24, 30, 40), (232, 222, 212), (120, 120, 120)
+_LANDMARK, _PLANE, _INK = (213, 62, 0), (0, 114, 200), (10, 30, 70)
+# Pale to dark, so that the scale also reads in grey and with any colour vision.
+_SCALE = np.array([(245, 245, 235), (253, 212, 100), (236, 120, 40), (160, 40, 90), (50, 15, 90)])
+_SCALE_MM = 6
+_PALETTE = np.stack(
+    [np.interp(np.arange(255), np.linspace(0, 254, len(_SCALE)), each) for each in _SCALE.T], 1
+)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+class _Picture:
+    def __init__(self, mesh: Mesh, face_width: float, view: View, size: int = _SIZE) -> None:
+        unit = Similarity(torch.eye(3), torch.tensor(1 / face_width), torch.zeros(3))
+        self.camera, self.size = view.from_unit_face(torch.device("cpu")) @ unit, size
+        self.mesh = MeshBatch.pack(
+            [self.camera(torch.from_numpy(mesh.vertices).float())], [torch.from_numpy(mesh.faces)]
+        )
+        self.raster: Raster = rasterize(self.mesh, size)
+
+    def paint(self, colours: np.ndarray | tuple[int, int, int], relief: float = 0.75) -> ImageDraw.ImageDraw:
+        mask, x, y = (each[0] for each in surface_channels(self.raster.depth, 2 / self.size))
+        light = (0.12 * -x + 0.2 * y + 0.88 * (1 - (x * x + y * y) / 4).clamp_min(0).sqrt()).clamp(0, 1)
+        shaded = ((1 - relief + relief * light).numpy()[..., None] * np.asarray(colours, np.float32)).astype(
+            np.uint8
+        )
+        self.image = Image.new("RGB", (self.size, self.size), _BACKGROUND)
+        self.image.paste(Image.fromarray(shaded), mask=Image.fromarray(mask.bool().numpy()))
+        draw = ImageDraw.Draw(self.image)
+        for letter, across in (("R", 16), ("L", self.size - 16)):
+            draw.text((across, 18), letter, "white", _font(22), "mm", stroke_width=2, stroke_fill=_BACKGROUND)
+        return draw
+
+    def pixels(self, points: np.ndarray) -> list[tuple[float, float]]:
+        column, row = pixel_coordinates(self.camera(torch.from_numpy(points).float()), self.size)
+        return list(zip(column.tolist(), row.tolist(), strict=True))
+
+    def jpeg(self) -> bytes:
+        self.image.save(content := io.BytesIO(), "JPEG", quality=90, subsampling=0)
+        return content.getvalue()
+
+
+def _draw_plane(draw: ImageDraw.ImageDraw) -> None:
+    draw.line([(_SIZE // 2 - 1, 0), (_SIZE // 2 - 1, _SIZE)], _PLANE, 2)
+
+
+def _draw_points(
+    draw: ImageDraw.ImageDraw, picture: _Picture, points: dict[str, np.ndarray], states: dict[str, str]
+) -> None:
+    for name, centre in zip(points, picture.pixels(np.reshape(list(points.values()), (-1, 3))), strict=True):
+        draw.circle(centre, 2.6, _LANDMARK if states[name] == "measured" else None, _LANDMARK)
+
+
+def _landmarks(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray]) -> bytes:
+    picture = _Picture(face, width, _FRONT)
+    draw = picture.paint(_SKIN)
+    draw.line([(_SIZE // 2, 0), (_SIZE // 2, _SIZE)], _PLANE)
+    _draw_points(draw, picture, points, result.states)
+    for name, point in points.items():
+        ((x, y),) = picture.pixels(point[None])
+        # Crowded pairs are named on one side each.
+        if name not in ("al_r", "ac_l", "cph_l", "sbal_r", "ls"):
+            anchor, x = ("rm", x - 5) if name.endswith("_r") else ("lm", x + 5)
+            draw.text((x, y), name.partition("_")[0], _INK, _font(11), anchor)
+    return picture.jpeg()
+
+
+def _crop(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray], registered: Mesh) -> bytes:
+    picture = _Picture(face, width, _OBLIQUE)
+    draw = picture.paint(_SKIN)
+    ends = registered.vertices[registered.faces[:, :2]]
+    start, end = ends[ends[:, 0, 0] * ends[:, 1, 0] < 0].transpose(1, 0, 2)
+    draw.point(picture.pixels(start + (end - start) * start[:, :1] / (start - end)[:, :1]), _PLANE)
+    _draw_points(
+        draw, picture, {name: p for name, p in points.items() if not name.endswith("_r")}, result.states
+    )
+    return picture.jpeg()
+
+
+def _plane(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray]) -> bytes:
+    picture = _Picture(face, width, _BELOW)
+    draw = picture.paint(_SKIN)
+    _draw_plane(draw)
+    if "sn" in points and "prn" in points:
+        draw.line(picture.pixels(np.stack([points["sn"], points["prn"]])), _LANDMARK, 2)
+    nose = {name: p for name, p in points.items() if name.partition("_")[0] in ("prn", "sn", "ac", "sbal")}
+    _draw_points(draw, picture, nose, result.states)
+    return picture.jpeg()
+
+
+def _asymmetry(result: Result) -> bytes:
+    assert result.surfaces is not None
+    surfaces, in_mm = result.surfaces, result.mm_per_unit is not None
+    picture = _Picture(surfaces.registered, surfaces.face_width, _WHOLE)
+    share = surfaces.asymmetry / (_SCALE_MM if in_mm else 0.08)
+    corners = surfaces.registered.faces
+    level = np.where(
+        surfaces.on_surface[corners].all(1), (share[corners].mean(1).clip(0, 1) * 254).astype(int), 255
+    )
+    colours = np.vstack([_PALETTE, _OFF_SCAN]).astype(np.float32)[level]
+    draw = picture.paint(colours[picture.raster.faces[0].numpy()], 0.55)
+    bar = Image.fromarray(_PALETTE[::-1, None].astype(np.uint8)).resize((10, 120))
+    picture.image.paste(bar, (8, _SIZE - 132))
+    for label, row in (
+        ((f"{_SCALE_MM} mm", 132), (f"{_SCALE_MM // 2}", 72), ("0", 12)) if in_mm else (("no unit", 12),)
+    ):
+        draw.text((22, _SIZE - row), label, "white", _font(12), "lm", stroke_width=1, stroke_fill=_BACKGROUND)
+    return picture.jpeg()
+
+
+@torch.inference_mode()
+def draw_pictures(result: Result) -> dict[str, bytes]:
+    """The JPEG of each of `PICTURES`."""
+    assert result.surfaces is not None and result.face_from_scan is not None
+    face, width, to_face = result.surfaces.face, result.surfaces.face_width, result.face_from_scan
+    points = {
+        name: to_face[:3, :3] @ p + to_face[:3, 3] for name, p in result.landmarks.items() if p is not None
+    }
+    pictures = [
+        _landmarks(result, face, width, points),
+        _crop(result, face, width, points, result.surfaces.registered),
+        _plane(result, face, width, points),
+        _asymmetry(result),
+    ]
+    return dict(zip(PICTURES, pictures, strict=True))

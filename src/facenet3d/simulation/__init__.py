@@ -1,0 +1,1 @@
+"""Simulated raw scans with exact ground truth."""

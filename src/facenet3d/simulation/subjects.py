@@ -1,0 +1,75 @@
+"""Who is scanned: seeded draws from a population."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from facenet3d.errors import UsageError
+from facenet3d.simulation.clefts import Cleft
+from facenet3d.simulation.noise import log_uniform
+
+#: Every split has its own stream of random numbers, so no seed puts a test scan into training.
+SPLITS = ("train", "validation", "test", "user")
+INFANT_YEARS = 1.0
+
+
+@dataclass(frozen=True)
+class Population:
+    """Shares of a cohort. The defaults are the test split's: half are infants with a cleft."""
+
+    cleft_infants: float = 0.5
+    other_infants: float = 0.15
+    older_clefts: float = 0.0
+    #: Noses pushed far aside, and fingers over the face: rare in clinics, but the networks must know them.
+    mishaps: float = 0.0
+    #: Heads drawn from ICT-FaceKit in `ict_folder` instead of the shipped basis.
+    ict_share: float = 0.0
+    ict_folder: Path | None = None
+
+    @classmethod
+    def of(cls, shares: dict[str, float], ict_folder: str | None) -> "Population":
+        if ict_folder and not (Path(ict_folder) / "ict_facekit.npz").is_file():
+            raise UsageError(f"{ict_folder} holds no ict_facekit.npz")
+        return cls(**shares, ict_folder=Path(ict_folder) if ict_folder else None)
+
+
+@dataclass(frozen=True)
+class Subject:
+    age_years: float
+    cleft: Cleft
+    mood: str = "calm"
+    nose_deviation_mm: float = 0.0
+    glasses: bool = False
+    covered: bool = False
+    ict_folder: Path | None = None
+
+
+def generator(split: str, seed: int, number: int) -> Generator:
+    return np.random.default_rng([SPLITS.index(split), seed, number])
+
+
+def _draw_cleft(rng: Generator, repaired_share: float) -> Cleft:
+    severity, repaired = 0.1 + 0.9 * rng.beta(1.9, 1.2), bool(rng.random() < repaired_share)
+    kind = rng.choice(["left", "right", "bilateral"], p=[0.48, 0.32, 0.2])
+    other = max(0.15, severity * rng.uniform(0.6, 1)) if kind == "bilateral" else 0.0
+    if kind == "left" or (kind == "bilateral" and rng.random() < 0.5):
+        return Cleft(other, severity, repaired)
+    return Cleft(severity, other, repaired)
+
+
+def draw_subject(rng: Generator, population: Population) -> Subject:
+    group = rng.random()
+    if group < population.cleft_infants + population.other_infants:
+        age = INFANT_YEARS * rng.beta(1.6, 2.6)
+        cleft = _draw_cleft(rng, 0.5 if age > 0.4 else 0) if group < population.cleft_infants else Cleft()
+        mood = rng.choice(["calm", "asleep", "cry", "smile", "pout"], p=[0.5, 0.2, 0.15, 0.08, 0.07])
+    else:
+        age = log_uniform(rng, INFANT_YEARS, 18) if rng.random() < 0.35 else 18 + 55 * rng.beta(1, 2)
+        cleft = _draw_cleft(rng, 0.6) if rng.random() < population.older_clefts else Cleft()
+        mood = rng.choice(["calm", "asleep", "cry", "smile", "pout"], p=[0.55, 0.13, 0.03, 0.23, 0.06])
+    deviation = rng.normal(0, 3.5 if rng.random() < 2 * population.mishaps else 0.6)
+    ict = population.ict_folder if rng.random() < population.ict_share else None
+    glasses, covered = age > 4 and rng.random() < 0.12, rng.random() < population.mishaps / 2
+    return Subject(age, cleft, str(mood), deviation, glasses, covered, ict)

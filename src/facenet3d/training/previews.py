@@ -1,0 +1,27 @@
+"""Example pictures for the tracker."""
+
+import torch
+from jaxtyping import Float
+from PIL import Image, ImageDraw
+from torch import Tensor
+
+from facenet3d.geometry.rendering import pixel_coordinates
+from facenet3d.models.layers import surface_channels
+
+_TILE_PX = 256
+
+
+def depth_strip(
+    depth: Float[Tensor, "B H W"], truth: Float[Tensor, "B K 2"], found: Float[Tensor, "B K 2"]
+) -> Image.Image:
+    """Shaded views side by side, with true points in blue and found points in orange."""
+    mask, x, y = surface_channels(depth.cpu(), 2 / depth.shape[-1])
+    shade = torch.cat((mask * (170 - 25 * x + 35 * y)).byte().unbind(), 1)
+    strip = Image.fromarray(shade.numpy()).resize((len(depth) * _TILE_PX, _TILE_PX)).convert("RGB")
+    draw = ImageDraw.Draw(strip)
+    for points, colour in ((truth, "blue"), (found, "orange")):
+        column, row = pixel_coordinates(points.cpu().clamp(-1, 1), _TILE_PX)
+        column = column + _TILE_PX * torch.arange(len(depth))[:, None]
+        for centre in zip(column.flatten().tolist(), row.flatten().tolist(), strict=True):
+            draw.circle(centre, 1.5, colour)
+    return strip

@@ -1,0 +1,50 @@
+"""Experiment tracking in wandb that reveals nothing of the user's machine or files.
+
+Offline runs get synced later, so they are held to the same rule as online ones.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import WandbLogger
+
+
+def _numbers(settings: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
+    """The numeric settings alone: any text could be a path or a name."""
+    found = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            found |= _numbers(value, f"{prefix}{key}.")
+        elif isinstance(value, int | float):
+            found[prefix + key] = value
+    return found
+
+
+@contextmanager
+def tracked_run(name: str, folder: Path, mode: str, settings: Mapping[str, Any]) -> Iterator[WandbLogger]:
+    """A logger in `mode` (offline, online or disabled). `WANDB_MODE=disabled` always wins."""
+    os.environ["WANDB_ERROR_REPORTING"] = "false"
+    import wandb
+
+    folder.mkdir(parents=True, exist_ok=True)
+    private = wandb.Settings(
+        mode="disabled" if os.environ.get("WANDB_MODE") == "disabled" else mode,  # type: ignore[arg-type]
+        console="off",
+        host="hidden",
+        disable_code=True,
+        disable_git=True,
+        disable_job_creation=True,
+        save_code=False,
+        silent=True,
+        x_disable_machine_info=True,
+        x_disable_meta=True,
+        x_disable_stats=True,
+        x_save_requirements=False,
+    )
+    with wandb.init(
+        project="facenet3d", name=name, dir=folder, config=_numbers(settings), settings=private
+    ) as run:
+        yield WandbLogger(experiment=run, save_dir=folder)
