@@ -1,2 +1,3 @@
 # @package _global_
-parts: [finder, landmarker, template, ranker]
+# train.py: every part of the shipped bundle.
+parts: [finder, landmarker, template, ranker, calibration]

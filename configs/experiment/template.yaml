@@ -1,2 +1,3 @@
 # @package _global_
+# train.py: the template alone.
 parts: [template]

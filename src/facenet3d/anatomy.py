@@ -9,8 +9,18 @@ MIDLINE = ("n", "se", "prn", "sn", "ls", "sto", "li", "sl", "gn")
 PAIRED = ("en", "ex", "al", "ac", "sbal", "cph", "ch", "t")
 SIDES = ("r", "l")
 
-#: The landmarks that users get.
-LANDMARKS = MIDLINE + tuple(f"{name}_{side}" for name in PAIRED for side in SIDES)
+#: The thesis's 24 landmarks and the sellion.
+STANDARD = MIDLINE + tuple(f"{name}_{side}" for name in PAIRED for side in SIDES)
+
+#: The landmarks that users get: those, and the ones that the surgeons' measures need.
+LANDMARKS = (
+    *STANDARD,
+    "g",
+    "md",
+    "c",
+    "pg",
+    *(f"{name}_{side}" for name in ("nt", "nm", "nl", "cpl") for side in SIDES),
+)
 
 #: The landmarks and the lower lip's upper edge, which shows how far the mouth is open.
 ON_SKIN = (*LANDMARKS, "sti")
@@ -58,4 +68,4 @@ class Part(IntEnum):
     NECK = 3
     GLASSES = 4
     CLOTHING = 5  # with shoulders and blankets
-    HAND = 6  # with anything held to the face
+    HAND = 6  # with tubes, tape and pacifiers

@@ -7,7 +7,7 @@ from torch import Tensor
 from facenet3d import anatomy, units
 from facenet3d.extraction.finding import Found
 from facenet3d.geometry.rendering import BACKGROUND, look_up
-from facenet3d.landmarks.network import Landmarks
+from facenet3d.landmarks.network import CLEFT_PROBABILITY, Landmarks
 from facenet3d.landmarks.views import VIEWS
 from facenet3d.models.template import Template
 from facenet3d.stages import Analysis
@@ -16,25 +16,28 @@ from facenet3d.stages import Analysis
 NO_FACE_SCORE, NO_FACE_SPREAD = -2.0, 0.12
 #: A landmark that is off the scan and this unsure is `absent` instead of `inferred`.
 ABSENT_SPREAD = 0.06
-#: Between these probabilities a cleft is neither named nor ruled out.
-CLEFT_DOUBT = (0.35, 0.65)
+#: Between this and `CLEFT_PROBABILITY` a cleft is neither named nor ruled out.
+NO_CLEFT_PROBABILITY = 0.3
 
 _CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
 _NOSE = anatomy.indices("prn al")
 _NEARLY_FRONTAL = 3
+_CHIN_RADIUS = 0.16
+# The share of nose and upper lip that the gap of one cleft may take without being a hole.
+_OPEN_CLEFT = 0.12
 
 #: Each quality figure's lowest and highest sound value, and what it means when it is outside.
 _LIMITS: dict[str, tuple[float, float, str]] = {
     "face_score": (0.0, torch.inf, "the scan does not clearly show a whole face"),
     "second_face_score": (
         -torch.inf,
-        2.0,
+        5.0,
         "the scan seems to hold a second face; check that the right one was measured",
     ),
     "landmark_spread": (0, 0.032, "the landmarks are uncertain"),
     "nose_on_scan": (0.5, 1, "part of the nose is missing from the scan"),
-    "chin_on_scan": (0.3, 1, "the chin is missing from the scan or hidden"),
-    "nose_and_lip_covered": (0.7, 1, "the scan has a large hole over the nose or upper lip"),
+    "chin_covered": (0.3, torch.inf, "the chin is missing from the scan or hidden"),
+    "hole_in_nose_or_lip": (-torch.inf, 0.15, "the scan has a large hole over the nose or upper lip"),
     "object_on_face": (0, 0.03, "something lies over the nose or mouth"),
     "mouth_opening": (-torch.inf, 0.3, "the mouth is wide open, which changes the lip and nose"),
     "strangeness": (0, 0.02, "the template fits this face poorly"),
@@ -51,9 +54,7 @@ def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B
     landmarks, vertices = analysis.landmarks, analysis.registration.vertices
     points = VIEWS[_NEARLY_FRONTAL].from_unit_face(vertices.device)(vertices).flatten(0, 1)
     owner = torch.arange(len(vertices), device=vertices.device)[:, None].expand(vertices.shape[:2]).flatten()
-    depth, head = (
-        look_up(image[:, _NEARLY_FRONTAL], points, owner) for image in (landmarks.depth, landmarks.head)
-    )
+    depth, head = (look_up(image[:, _NEARLY_FRONTAL], points, owner) for image in (landmarks.depth, landmarks.head))
     foreign = (head < 0) & (depth > BACKGROUND) & (depth > points[:, 2] - 0.05)
     from_lip = (template.vertices - template.points[anatomy.index("ls")]).norm(dim=1)
     area = template.vertex_area * torch.maximum(template.nose_and_lip, (from_lip < 0.3).float())
@@ -63,20 +64,24 @@ def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B
 def quality(found: Found, analysis: Analysis, template: Template) -> dict[str, Float[Tensor, " B"]]:
     landmarks = analysis.landmarks
     upper, lower = landmarks.points[:, anatomy.indices("sto sti"), 1].unbind(1)
-    measured_area = template.vertex_area * template.nose_and_lip
+    covered = analysis.registration.on_surface.float() * template.vertex_area
+    chin = ((template.vertices - template.points[anatomy.index("pg")]).norm(dim=1) < _CHIN_RADIUS).float()
+    nose_and_lip, chin = (covered @ part / (template.vertex_area @ part) for part in (template.nose_and_lip, chin))
     return {
         "face_score": found.score,
         "second_face_score": found.second_score,
         "landmark_spread": landmark_spread(landmarks),
         "nose_on_scan": landmarks.on_scan[:, _NOSE[0]].minimum(landmarks.on_scan[:, _NOSE[1:]].amax(1)),
-        "chin_on_scan": landmarks.on_scan[:, anatomy.indices("sl gn")].amax(1),
-        "nose_and_lip_covered": analysis.registration.on_surface.float()
-        @ measured_area
-        / measured_area.sum(),
+        "chin_covered": chin,
+        "hole_in_nose_or_lip": 1 - nose_and_lip - _OPEN_CLEFT * landmarks.has_cleft.sum(1),
         "object_on_face": _object_on_face(analysis, template),
         "mouth_opening": upper - lower,
         "strangeness": analysis.registration.strangeness,
         "plane_support": analysis.midplane.support,
+        "cleft_right": landmarks.cleft[:, 0],
+        "cleft_left": landmarks.cleft[:, 1],
+        "cleft_extent_right": landmarks.cleft_extent[:, 0],
+        "cleft_extent_left": landmarks.cleft_extent[:, 1],
     }
 
 
@@ -91,9 +96,7 @@ def size_concerns(face_width: float, mm_per_unit: float | None, guessed: bool) -
             f"the face is {face_width:.3g} units wide, which fits neither mm, cm, m nor inches: state it with units="
         ]
     if not units.is_plausible(face_width * mm_per_unit):
-        return [
-            f"in the stated unit the outer eye corners are about {face_width * mm_per_unit:.3g} mm apart, which is not a human size"
-        ]
+        return [f"in the stated unit the eyes span about {face_width * mm_per_unit:.3g} mm, which is not a human size"]
     if guessed and mm_per_unit == units.MM_PER_UNIT["in"]:
         return ["the scan seems to be in inches: confirm it with units=in"]
     return []
@@ -101,10 +104,10 @@ def size_concerns(face_width: float, mm_per_unit: float | None, guessed: bool) -
 
 def cleft_finding(right: float, left: float) -> tuple[str, str | None]:
     """Type and side, from the probability of a cleft on each side."""
-    if CLEFT_DOUBT[0] < max(right, left) < CLEFT_DOUBT[1]:
-        return "undetermined", None
-    if max(right, left) <= CLEFT_DOUBT[0]:
-        return "none", None
+    if max(right, left) <= CLEFT_PROBABILITY:
+        return "undetermined" if max(right, left) > NO_CLEFT_PROBABILITY else "none", None
     return (
-        ("bilateral", None) if min(right, left) > 0.5 else ("unilateral", "right" if right > left else "left")
+        ("bilateral", None)
+        if min(right, left) > CLEFT_PROBABILITY
+        else ("unilateral", "right" if right > left else "left")
     )

@@ -73,14 +73,21 @@ def _experiment(config: str, task: Callable[[dict[str, Any]], None], words: Sequ
     import hydra
     from omegaconf import DictConfig, OmegaConf
 
+    from facenet3d.settings import quoted
+
     def application(settings: DictConfig) -> None:
-        plain: Any = OmegaConf.to_container(settings, resolve=True)
         try:
+            if missing := OmegaConf.missing_keys(settings):
+                raise UsageError(
+                    f"this experiment needs {', '.join(sorted(missing))}=..., or is not one for `{config}`"
+                )
+            plain: Any = OmegaConf.to_container(settings, resolve=True)
             task(plain)
         except UsageError as error:  # Hydra would print it as a traceback.
             sys.exit(_refuse(error))
 
-    sys.argv[1:] = words
+    # In a sweep, commas in a path's place list several paths.
+    sys.argv[1:] = words if {"-m", "--multirun"} & set(words) else map(quoted, words)
     hydra.main("pkg://facenet3d.configs", config, "1.3")(application)()
     return 0
 
@@ -115,9 +122,7 @@ def _parser() -> argparse.ArgumentParser:
         "--out", type=Path, required=True, metavar="DIR", help="where results go; a later run adds to it"
     )
     analyze.add_argument("--manifest", type=Path, metavar="FILE", help="a CSV table with a scan column")
-    demo = command(
-        "demo", _demo_command, "simulate four raw infant scans and analyse them", "key=value", _SETTINGS
-    )
+    demo = command("demo", _demo_command, "simulate four raw infant scans and analyse them", "key=value", _SETTINGS)
     demo.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     settings = "settings, as key=value: scans=20 seed=0 population=clinic|varied|ranking ict=DIR"
     simulate = command(
@@ -134,9 +139,7 @@ def _run(argv: list[str]) -> int:
         try:
             from facenet3d.training.main import train
         except ModuleNotFoundError as error:
-            raise UsageError(
-                f"training needs {error.name}: install facenet3d with its [train] extra"
-            ) from error
+            raise UsageError(f"training needs {error.name}: install facenet3d with its [train] extra") from error
         return _experiment("train", train, argv[1:])
     if argv[:1] == ["evaluate"]:
         from facenet3d.evaluation.main import evaluate

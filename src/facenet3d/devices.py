@@ -13,7 +13,5 @@ def choose_device(name: str) -> torch.device:
     if kind not in ("cpu", "cuda") or not (number or "0").isdecimal():
         raise UsageError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise UsageError(
-            f"device={name} was asked for, but torch sees {torch.cuda.device_count()} CUDA devices"
-        )
+        raise UsageError(f"device={name} was asked for, but torch sees {torch.cuda.device_count()} CUDA devices")
     return torch.device(name)

@@ -22,6 +22,7 @@ from facenet3d.geometry.closest import dot
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.geometry.transforms import Similarity
 from facenet3d.landmarks.network import locate_landmarks
+from facenet3d.measures.catalogue import MEASURES
 from facenet3d.models.bundle import SHIPPED, Bundle
 from facenet3d.result import Result
 from facenet3d.settings import Settings
@@ -38,7 +39,7 @@ _HEAD_RADIUS = 3.0
 _NO_FACE = "no face was found in the scan"
 
 
-class _UnfitError(Exception):
+class UnfitError(Exception):
     """Some scans of a batch hold no face. `fit` says which do."""
 
     def __init__(self, fit: list[bool]) -> None:
@@ -47,7 +48,7 @@ class _UnfitError(Exception):
 
 def _require(fit: torch.Tensor) -> None:
     if not all(flags := fit.tolist()):
-        raise _UnfitError(flags)
+        raise UnfitError(flags)
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,7 @@ class Pipeline:
     @classmethod
     def load(cls, **overrides: object) -> "Pipeline":
         """Takes the settings of `facenet3d analyze`, such as `device="cuda"` or `units="mm"`."""
-        return cls.of(
-            Settings.compose([f"{key}={value}" for key, value in overrides.items() if value is not None])
-        )
+        return cls.of(Settings.compose([f"{key}={value}" for key, value in overrides.items() if value is not None]))
 
     @classmethod
     def of(cls, settings: Settings) -> "Pipeline":
@@ -86,7 +85,7 @@ class Pipeline:
                 yield replace(next(analysed) if isinstance(scan, Centred) else scan, sha256=sha256)
 
     def _failed(self, reason: str) -> Result:
-        return Result("failed", reason, self.bundle.version)
+        return Result("failed", reason, self.bundle.version, dict.fromkeys(MEASURES))
 
     def _read(self, source: Source) -> tuple[Centred | Result, str | None]:
         sha256 = None
@@ -114,14 +113,12 @@ class Pipeline:
             found, analysis = self.run_stages(scans)
             with self.clock("results"):
                 return results_of(scans, found, analysis, self.bundle, self.settings.mm_per_unit)
-        except _UnfitError as unfit:
+        except UnfitError as unfit:
             rest = iter(self._results([scan for scan, fit in zip(scans, unfit.fit, strict=True) if fit]))
             return [next(rest) if fit else self._failed(_NO_FACE) for fit in unfit.fit]
         except (RuntimeError, MemoryError, ValueError, IndexError) as error:
             if len(scans) == 1:
-                return [
-                    self._failed(f"the analysis broke down on this scan: {str(error).partition(chr(10))[0]}")
-                ]
+                return [self._failed(f"the analysis broke down on this scan: {str(error).partition(chr(10))[0]}")]
         return self._results(scans[: len(scans) // 2]) + self._results(scans[len(scans) // 2 :])
 
     @torch.inference_mode()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-DESCRIPTORS = ("pd_mm", "rd_mm", "ad_deg", "alpha_deg", "dp_mm", "beta_deg")
+PLANE_COLUMNS = ("plane_nx", "plane_ny", "plane_nz", "plane_d")
 NOTICE = "Research tool. The shipped models have not been validated on real infants or real clefts."
 
 
@@ -29,7 +29,7 @@ class Surfaces:
     face: Mesh
     registered: Mesh
     on_surface: np.ndarray  # for each vertex of `registered`, like the next
-    asymmetry: np.ndarray  # the distance from its mirror image to the scan
+    asymmetry: np.ndarray  # the distance from its mirror image to the scan; NaN off the scan
     face_width: float
 
 
@@ -40,13 +40,15 @@ class Result:
     status: str  # ok, review or failed
     reason: str
     model_version: str
+    measures: dict[str, float | None]
+    #: For each measure with a value, and for severity: the range that holds the truth 9 times in 10.
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     sha256: str | None = None
     mm_per_unit: float | None = None
     landmarks: dict[str, np.ndarray | None] = field(default_factory=dict)
     uncertainty_mm: dict[str, float | None] = field(default_factory=dict)
     states: dict[str, str] = field(default_factory=dict)  # measured, inferred or absent
     plane: Plane | None = None
-    measures: dict[str, float | None] = field(default_factory=lambda: dict.fromkeys(DESCRIPTORS))
     #: rd_mm, ad_deg, cd_per_mm2 and ed: rows from the top, columns from the plane; NaN in an empty patch.
     grid: dict[str, np.ndarray] = field(default_factory=dict)
     cleft_type: str | None = None
@@ -59,3 +61,14 @@ class Result:
     quality: dict[str, float] = field(default_factory=dict)
     repairs: dict[str, float] = field(default_factory=dict)
     space: str = "LPS"
+
+    def in_face_frame(self, points: np.ndarray) -> np.ndarray:
+        """Points (..., 3) of the scan's frame, in the frame of `surfaces`."""
+        if self.face_from_scan is None:
+            raise ValueError("a failed result has no face frame")
+        return points @ self.face_from_scan[:3, :3].T + self.face_from_scan[:3, 3]
+
+    @property
+    def face_landmarks(self) -> dict[str, np.ndarray]:
+        """The landmarks that are not absent, in the face frame."""
+        return {name: self.in_face_frame(point) for name, point in self.landmarks.items() if point is not None}

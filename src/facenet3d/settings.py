@@ -8,6 +8,7 @@ from typing import Any
 
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -16,32 +17,31 @@ from facenet3d.errors import UsageError
 from facenet3d.registration.allen import Level
 from facenet3d.units import MM_PER_UNIT
 
-# Hydra's grammar cannot hold every path, so these are taken as typed.
-_PATH_KEYS = ("model", "out", "ict", "cache", "folder")
+_PATH_KEYS = ("model", "out", "ict", "cache", "folder", "manifest")
+
+
+def quoted(override: str) -> str:
+    """The override with its value in quotes if that is a path: spaces, commas and `=` break Hydra's grammar."""
+    key, _, value = override.partition("=")
+    if key not in _PATH_KEYS or value in ("", "null"):
+        return override
+    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
 
 def compose_config(name: str, overrides: Sequence[str]) -> dict[str, Any]:
     """The config `name` with `key=value` overrides, as plain values."""
-    pairs = [override.partition("=")[::2] for override in overrides]
-    paths = {key: value for key, value in pairs if key in _PATH_KEYS}
     # The caller may be a Hydra application itself.
     callers = GlobalHydra.instance().hydra
     GlobalHydra.instance().clear()
     try:
         with initialize_config_module("facenet3d.configs", version_base="1.3"):
-            config = compose(
-                name, [each for each, (key, _) in zip(overrides, pairs, strict=True) if key not in paths]
-            )
+            config = compose(name, [quoted(override) for override in overrides])
         plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     except (HydraException, OmegaConfBaseException) as error:
-        raise UsageError(
-            str(error).split("Config search path")[0].split("To append to your")[0].strip()
-        ) from error
+        raise UsageError(str(error).split("Config search path")[0].split("To append to your")[0].strip()) from error
     finally:
         GlobalHydra.instance().hydra = callers
-    if unknown := paths.keys() - plain.keys():
-        raise UsageError(f"this command has no setting {', '.join(sorted(unknown))}")
-    return plain | {key: None if value in ("", "null") else value for key, value in paths.items()}
+    return plain
 
 
 def _mm_per_unit(units: Any) -> float | None:
@@ -51,9 +51,7 @@ def _mm_per_unit(units: Any) -> float | None:
         return MM_PER_UNIT[units]
     if type(units) in (int, float) and 0 < units < math.inf:
         return float(units)
-    raise UsageError(
-        f"units must be auto, {', '.join(MM_PER_UNIT)} or the millimetres in one unit, not {units!r}"
-    )
+    raise UsageError(f"units must be auto, {', '.join(MM_PER_UNIT)} or the millimetres in one unit, not {units!r}")
 
 
 @dataclass(frozen=True)

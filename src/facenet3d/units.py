@@ -3,7 +3,7 @@
 MM_PER_UNIT = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
 #: Widths of the unit face, about the distance between the outer eye corners: a premature baby's to the
 #: largest adult's. No two units put one face in this range.
-FACE_WIDTH_MM = (46.0, 116.0)
+FACE_WIDTH_MM = (48.0, 121.0)
 
 
 def is_plausible(width_mm: float) -> bool:

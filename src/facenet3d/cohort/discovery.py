@@ -34,9 +34,7 @@ def _below(folder: Path) -> Iterator[Path]:
         meshes = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES]
         exported = {path.stem for path in meshes}
         yield from meshes
-        yield from (
-            path for path in paths if path.suffix.lower() in CLOSED_SUFFIXES and path.stem not in exported
-        )
+        yield from (path for path in paths if path.suffix.lower() in CLOSED_SUFFIXES and path.stem not in exported)
 
 
 def find_scans(paths: Sequence[Path]) -> list[ScanPath]:

@@ -15,9 +15,11 @@ from facenet3d.cohort.records import (
     COHORT_COLUMNS,
     FORMAT_VERSION,
     LANDMARK_COLUMNS,
+    MEASURE_COLUMNS,
     Record,
     cohort_row,
     landmark_rows,
+    measure_rows,
     record_of,
 )
 from facenet3d.errors import UsageError
@@ -33,16 +35,14 @@ from facenet3d.result import Result
 #: Which file holds which name. It also marks a folder as ours.
 INDEX = "facenet3d.json"
 _RECORD = "result.json"
-_SUMMARIES = ("cohort.csv", "landmarks.csv", "index.html")
+_SUMMARIES = ("cohort.csv", "landmarks.csv", "measures.csv", "index.html")
 _SCAN_FILES = (_RECORD, "index.html", "landmarks.mrk.json", "face.ply", "registered.ply", *PICTURES)
 
 
 def _folder_name(name: str) -> str:
     """`name` as a path that stays inside `scans/` and is none of another scan's files."""
     parts = re.sub("[\ud800-\udfff]", "_", name).split("/")
-    return "/".join(
-        part + "_" if not part.strip(".") or part.casefold() in _SCAN_FILES else part for part in parts
-    )
+    return "/".join(part + "_" if not part.strip(".") or part.casefold() in _SCAN_FILES else part for part in parts)
 
 
 def _folded(name: str) -> str:
@@ -105,9 +105,7 @@ class OutputFolder:
         for path, wanted in scans:
             if str(path) not in names:
                 wanted = _folder_name(wanted)
-                name = next(
-                    n for k in count(1) if _folded(n := wanted if k == 1 else f"{wanted}-{k}") not in taken
-                )
+                name = next(n for k in count(1) if _folded(n := wanted if k == 1 else f"{wanted}-{k}") not in taken)
                 names[str(path)], self._sources[name] = name, str(path)
                 taken.add(_folded(name))
         write_atomically(
@@ -147,11 +145,12 @@ class OutputFolder:
             write_atomically(folder / file, content)
 
     def write_summaries(self) -> None:
-        records = [record | {"grid": None} for name in sorted(self._sources) if (record := self.record(name))]
+        records: list[Record] = [
+            record | {"grid": None} for name in sorted(self._sources) if (record := self.record(name))
+        ]
         extra = list(dict.fromkeys(column for record in records for column in record["manifest"]))
         cohort = table_bytes([*COHORT_COLUMNS, *extra], map(cohort_row, records))
-        landmarks = table_bytes(
-            LANDMARK_COLUMNS, (row for record in records for row in landmark_rows(record))
-        )
-        for name, content in zip(_SUMMARIES, (cohort, landmarks, cohort_page(records, extra)), strict=True):
+        landmarks = table_bytes(LANDMARK_COLUMNS, (row for record in records for row in landmark_rows(record)))
+        measures = table_bytes(MEASURE_COLUMNS, (row for record in records for row in measure_rows(record)))
+        for name, content in zip(_SUMMARIES, (cohort, landmarks, measures, cohort_page(records, extra)), strict=True):
             write_atomically(self.path / name, content)

@@ -27,15 +27,11 @@ def read_manifest(path: Path) -> dict[str, dict[str, str]]:
     for row in read_table(path, ["scan"]):
         scan = row.pop("scan").replace("\\", "/")
         if taken := row.keys() & set(COHORT_COLUMNS):
-            raise UsageError(
-                f"{path}: rename the column {', '.join(sorted(taken))}; cohort.csv has one of that name"
-            )
+            raise UsageError(f"{path}: rename the column {', '.join(sorted(taken))}; cohort.csv has one of that name")
         if scan in manifest:
             raise UsageError(f"{path} has two rows for the scan {scan!r}")
         if row.get("recorded_side") and row["recorded_side"].lower() not in _SIDES:
-            raise UsageError(
-                f"{path}: recorded_side of {scan!r} must be left, right, bilateral or none, not {row['recorded_side']!r}"
-            )
+            raise UsageError(f"{path}: recorded_side of {scan!r} must be left, right, bilateral or none")
         try:
             _age_days(row)
         except ValueError:
@@ -52,9 +48,7 @@ def checked_against(result: Result, row: dict[str, str]) -> Result:
     recorded, found = _SIDES.get(row.get("recorded_side", "").lower()), result.cleft_side or result.cleft_type
     if recorded and recorded != found:
         mirrored = "; the scan may be mirrored" if {recorded, found} == {"left", "right"} else ""
-        concerns.append(
-            f"the manifest records the cleft as {recorded}, but the scan's reads as {found}{mirrored}"
-        )
+        concerns.append(f"the manifest records the cleft as {recorded}, but the scan's reads as {found}{mirrored}")
     if (age := _age_days(row)) is not None and result.mm_per_unit:
         ratio = result.surfaces.face_width / np.interp(age, _AGES_DAYS, _WIDTHS_MM)
         if max(ratio, 1 / ratio) > _WIDEST_RATIO:

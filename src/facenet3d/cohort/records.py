@@ -7,18 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from facenet3d.measures.catalogue import FARKAS, SURGICAL, THESIS
 from facenet3d.models.template import TEMPLATE_VERSION
-from facenet3d.result import DESCRIPTORS, NOTICE, Result
+from facenet3d.result import NOTICE, PLANE_COLUMNS, Result
 
 FORMAT_VERSION = 1
-_PLANE = ("plane_nx", "plane_ny", "plane_nz", "plane_d")
 COHORT_COLUMNS = (
     *("scan", "source", "sha256", "status", "reason", "mm_per_unit"),
-    *_PLANE,
-    *DESCRIPTORS,
+    *PLANE_COLUMNS,
+    *THESIS,
     *("cleft_type", "cleft_side", "severity", "severity_source", "model_version"),
+    *SURGICAL,
+    *FARKAS,
 )
 LANDMARK_COLUMNS = ("scan", "landmark", "x", "y", "z", "uncertainty_mm", "state")
+MEASURE_COLUMNS = ("scan", "measure", "value", "low", "high")
 
 Record = dict[str, Any]
 _RELEASE = version("facenet3d")
@@ -28,7 +31,7 @@ def _plain(value: Any, digits: int | None = None) -> Any:
     """What JSON can hold: lists for arrays and null for NaN."""
     if isinstance(value, dict):
         return {key: _plain(each, digits) for key, each in value.items()}
-    if isinstance(value, np.ndarray | list):
+    if isinstance(value, np.ndarray | list | tuple):
         return [_plain(each, digits) for each in (value.tolist() if isinstance(value, np.ndarray) else value)]
     if isinstance(value, float):
         return None if not math.isfinite(value) else float(f"{value:.{digits}g}" if digits else value)
@@ -63,9 +66,10 @@ def record_of(
         "mm_per_unit": result.mm_per_unit,
         "plane": result.plane and _plain(result.plane._asdict()),
         "measures": _plain(result.measures, 5),
+        "intervals": _plain(result.intervals, 5),
         "cleft_type": result.cleft_type,
         "cleft_side": result.cleft_side,
-        "severity": _plain(result.severity, 8),
+        "severity": _plain(result.severity, 7),
         "severity_source": result.severity_source,
         "model_version": result.model_version,
         "template_version": TEMPLATE_VERSION,
@@ -82,7 +86,7 @@ def record_of(
 
 def cohort_row(record: Record) -> dict[str, Any]:
     plane = record["plane"] and dict(
-        zip(_PLANE, [*record["plane"]["normal"], record["plane"]["d"]], strict=True)
+        zip(PLANE_COLUMNS, [*record["plane"]["normal"], record["plane"]["d"]], strict=True)
     )
     return (
         record["manifest"]
@@ -100,3 +104,9 @@ def landmark_rows(record: Record) -> Iterator[dict[str, Any]]:
             **landmark,
             **dict(zip("xyz", landmark["position"] or (), strict=False)),
         }
+
+
+def measure_rows(record: Record) -> Iterator[dict[str, Any]]:
+    values = record["measures"] | {"severity": record["severity"]}
+    for name, (low, high) in record["intervals"].items():
+        yield {"scan": record["scan"], "measure": name, "value": values[name], "low": low, "high": high}

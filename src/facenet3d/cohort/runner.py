@@ -35,11 +35,7 @@ def analyze_cohort(
             for name, result in zip(tqdm(names, "analysing", unit="scan"), results, strict=True):
                 with pipeline.clock("writing"):
                     # A run without a row for this scan keeps the row that an earlier run had.
-                    row = (
-                        manifest[name]
-                        if name in manifest
-                        else (folder.record(name) or {}).get("manifest", {})
-                    )
+                    row = manifest[name] if name in manifest else (folder.record(name) or {}).get("manifest", {})
                     result = checked_against(result, row)
                     folder.write_scan(name, result, row, settings.config, settings.tables_only)
                 counts[result.status] += 1

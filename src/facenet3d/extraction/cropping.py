@@ -11,11 +11,12 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from facenet3d import anatomy
+from facenet3d.geometry.filters import dilate
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
 from facenet3d.geometry.rendering import look_up
 from facenet3d.geometry.topology import consistent_winding
 from facenet3d.landmarks.network import Landmarks
-from facenet3d.landmarks.views import VIEWS, WIDE_VIEWS
+from facenet3d.landmarks.views import WIDE_VIEWS
 
 # The box on the unit face. It holds an infant's forehead and ears; its floor rises along the jaw.
 _HALF_WIDTH, _TOP, _BACK, _FRONT = 1.4, 1.75, -1.65, 0.7
@@ -43,27 +44,29 @@ def _inside_box(meshes: MeshBatch, chin_height: Float[Tensor, " B"]) -> Bool[Ten
 def _votes(meshes: MeshBatch, landmarks: Landmarks) -> tuple[Float[Tensor, " V"], Float[Tensor, "V 3"]]:
     """For each vertex, the logit that it is head, and the direction from which the views see it."""
     x, y, z = meshes.vertices.unbind(1)
-    vote = torch.where(
-        (x.abs() < 0.45) & (y > -0.7) & (y < 0.4) & (z > -0.6), _INSIDE_FACE_VOTE, _UNSEEN_VOTE
-    )
+    vote = torch.where((x.abs() < 0.45) & (y > -0.7) & (y < 0.4) & (z > -0.6), _INSIDE_FACE_VOTE, _UNSEEN_VOTE)
     toward = torch.zeros_like(meshes.vertices)
-    for number, view in enumerate(VIEWS[WIDE_VIEWS]):
+    for number, view in enumerate(WIDE_VIEWS):
         camera = view.from_unit_face(meshes.device)
         points = camera(meshes.vertices)
-        front = look_up(landmarks.depth[:, number], points, meshes.vertex_owner) - points[:, 2]
-        say = 1 / (1 + (front * (view.radius / _HIDDEN_BY)).square())
-        vote += say * look_up(landmarks.head[:, number].clamp(-8, 8), points, meshes.vertex_owner)
+        depth, head = landmarks.depth[:, number], landmarks.head[:, number].clamp(-8, 8)
+        # A vertex on an outline may fall just beside the pixels that show it, so the nearest around count too.
+        behind, behind_rim, label, label_rim = (
+            look_up(image, points, meshes.vertex_owner) for image in (depth, dilate(depth, 2), head, dilate(head))
+        )
+        behind, behind_rim = (behind - points[:, 2]).abs(), (behind_rim - points[:, 2]).abs()
+        on_rim = behind > behind_rim + 2 * _HIDDEN_BY / view.radius
+        say = 1 / (1 + (behind_rim.where(on_rim, behind) * (view.radius / _HIDDEN_BY)).square())
+        vote += say * label_rim.where(on_rim, label)
         toward += say[:, None] * camera.rotation[2]
     return vote, toward
 
 
 def crop_face(meshes: MeshBatch, landmarks: Landmarks) -> Crop:
     """`meshes` are on the landmarks' unit face."""
-    meshes, _ = meshes.select(
-        meshes.all_corners(_inside_box(meshes, landmarks.points[:, anatomy.index("gn"), 1]))
-    )
+    meshes, _ = meshes.select(meshes.all_corners(_inside_box(meshes, landmarks.points[:, anatomy.index("gn"), 1])))
     vote, toward = _votes(meshes, landmarks)
-    meshes, kept = meshes.select(meshes.all_corners(vote > 0))
+    meshes, kept = meshes.select(take(vote, meshes.faces).sum(1) > 0)
     corner = take(kept, meshes.faces[:, 0])
 
     patch, flip = consistent_winding(meshes.faces)
@@ -75,8 +78,8 @@ def crop_face(meshes: MeshBatch, landmarks: Landmarks) -> Crop:
     flip ^= patch_outward < 0
     keep = (patch_area > _LARGE_PATCH_AREA) | (patch_vote > _SURE_VOTE * patch_area)
 
-    turned, whole = sum_by(
-        torch.stack([area * flip, area], 1) * keep[:, None], meshes.face_owner, meshes.size
-    ).unbind(1)
+    turned, whole = sum_by(torch.stack([area * flip, area], 1) * keep[:, None], meshes.face_owner, meshes.size).unbind(
+        1
+    )
     meshes = replace(meshes, faces=torch.where(flip[:, None], meshes.faces.flip(1), meshes.faces))
     return Crop(meshes.select(keep)[0], turned / whole.clamp_min(1e-9))

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from facenet3d import anatomy
+from facenet3d.geometry.closest import dot
 from facenet3d.geometry.clusters import largest_clusters
 from facenet3d.geometry.filters import dilate
 from facenet3d.geometry.mesh import MeshBatch, gather_rows, take
@@ -16,15 +17,16 @@ from facenet3d.geometry.sampling import sample_surface
 from facenet3d.geometry.transforms import Similarity, frame_from_axes
 from facenet3d.models.finder import PATCH_SIZE, USUAL_FACE_PX, FaceFinder
 
-_POINTS = 60_000
+#: Points over the whole scan, and then about the candidates.
+_POINTS, _CLOSE_POINTS = 60_000, 20_000
 #: Picture sizes, and the stride through the points that still fills each. Between them the finder
 #: sees faces from as wide as the scan to a twentieth of it.
 _SIZES = ((24, 8), (56, 3), (144, 1))
 #: How many candidates get each further look, upright and at the usual size.
 _LOOKS = (10, 5, 3)
-_CLUSTERS, _CLUSTER_POINTS = 3, 240
+_CLUSTERS, _CLUSTER_POINTS = 3, 320
 # Pieces farther apart than this share of the root of the area are framed apart, if they hold enough of it.
-_CLUSTER_GAP, _SMALLEST_CLUSTER = 0.2, 0.02
+_CLUSTER_GAP, _SMALLEST_CLUSTER = 0.2, 0.006
 _GOLDEN = (1 + 5**0.5) / 2
 _ICOSAHEDRON = [p for a in (-1, 1) for b in (-_GOLDEN, _GOLDEN) for p in ((0, a, b), (a, b, 0), (b, 0, a))]
 
@@ -63,14 +65,10 @@ class _Candidates:
 
 def _look(finder: FaceFinder, points: Float[Tensor, "B N 3"], views: Similarity, size: int) -> _Candidates:
     """The best cell of each of the views (B, C)."""
-    depth = torch.stack([splat(views[:, c](points), size) for c in range(views.scale.shape[1])], 1).flatten(
-        0, 1
-    )
+    depth = torch.stack([splat(views[:, c](points), size) for c in range(views.scale.shape[1])], 1).flatten(0, 1)
     found = finder(depth)
     score, cell = found.score.max(1)
-    nose, log_size, forward, up = (
-        gather_rows(x, cell) for x in (found.nose, found.log_size, found.forward, found.up)
-    )
+    nose, log_size, forward, up = (gather_rows(x, cell) for x in (found.nose, found.log_size, found.forward, found.up))
     nose_depth = look_up(dilate(depth), nose, torch.arange(len(depth), device=depth.device))
     score = score.where(nose_depth > BACKGROUND, score.clamp_max(-10))
 
@@ -85,28 +83,40 @@ def _look(finder: FaceFinder, points: Float[Tensor, "B N 3"], views: Similarity,
     return _Candidates(torch.cat([*columns, axes.flatten(2)], -1))
 
 
-def _survey(finder: FaceFinder, points: Float[Tensor, "B N 3"], area: Float[Tensor, " B"]) -> _Candidates:
-    """Looks at each separate piece of each scan from twelve sides, at three sizes."""
-    few = points[:, :: _POINTS // _CLUSTER_POINTS]
-    members = largest_clusters(few, _CLUSTER_GAP * area.sqrt(), _CLUSTERS)
-    scan, cluster = (
-        (members.float().mean(2) >= _SMALLEST_CLUSTER)
-        .index_fill(1, members.new_zeros(1).long(), True)
-        .nonzero()
-        .unbind(1)
-    )
-    member, few = members[scan, cluster].float()[..., None], take(few, scan)
-    centre = (few * member).sum(1) / member.sum(1)
-    radius = ((few - centre[:, None]) * member).norm(dim=2).amax(1).maximum(0.05 * take(area, scan).sqrt())
+def _denser_near(
+    meshes: MeshBatch, centres: Float[Tensor, "B C 3"], radii: Tensor, gains: Tensor
+) -> Float[Tensor, " F"]:
+    """A sampling density that is each ball's gain inside it, and falls off quickly outside."""
+    a, b, c = meshes.corners().unbind(1)
+    middles, density = (a + b + c) / 3, torch.zeros_like(a[:, 0])
+    for ball in torch.cat([centres, radii[..., None], gains[..., None]], 2).unbind(1):
+        ball = ball if meshes.size == 1 else take(ball, meshes.face_owner)
+        offset = middles - ball[:, :3]
+        density += ball[:, 4] / (1 + (dot(offset, offset) / ball[:, 3].square()).square())
+    return density
 
+
+def _survey(finder: FaceFinder, meshes: MeshBatch) -> _Candidates:
+    """Looks at each separate piece of each scan from twelve sides, at three sizes."""
+    few = sample_surface(meshes, _CLUSTER_POINTS)
+    members = largest_clusters(few.points, _CLUSTER_GAP * few.area.sqrt(), _CLUSTERS).float()
+    share = members.mean(2)
+    centre = members @ few.points / members.sum(2, keepdim=True).clamp_min(1)
+    radius = ((few.points[:, None] - centre[:, :, None]).norm(dim=3) * members).amax(2)
+    radius = radius.maximum(0.55 * (share.clamp_min(_SMALLEST_CLUSTER) * few.area[:, None]).sqrt())
+    # Each piece gets as many points as the others, however small. The largest always counts.
+    counts = share >= share[:, :1].clamp_max(_SMALLEST_CLUSTER)
+    points = sample_surface(
+        meshes, _POINTS, _denser_near(meshes, centre, 2 * radius, counts / share.clamp_min(1e-3))
+    ).points
+
+    scan, cluster = counts.nonzero().unbind(1)
     toward = normalize(points.new_tensor(_ICOSAHEDRON), dim=1)
-    axes = frame_from_axes(toward, points.new_tensor([0.3, 1, 0.1]).expand_as(toward)).expand(
-        len(scan), -1, -1, -1
+    axes = frame_from_axes(toward, points.new_tensor([0.3, 1, 0.1]).expand_as(toward)).expand(len(scan), -1, -1, -1)
+    views = Similarity.looking_at(
+        centre[scan, cluster, None], axes, radius[scan, cluster, None].expand(-1, len(toward))
     )
-    views = Similarity.looking_at(centre[:, None], axes, radius[:, None].expand(-1, len(toward)))
-    seen = torch.cat(
-        [_look(finder, take(points, scan)[:, ::stride], views, size).table for size, stride in _SIZES], 1
-    )
+    seen = torch.cat([_look(finder, take(points[:, ::stride], scan), views, size).table for size, stride in _SIZES], 1)
     # A piece that is not there repeats the first, with no score.
     table = take(seen, (cluster == 0).nonzero()[:, 0])[:, None].repeat(1, _CLUSTERS, 1, 1)
     table[..., 0] = -50
@@ -115,17 +125,13 @@ def _survey(finder: FaceFinder, points: Float[Tensor, "B N 3"], area: Float[Tens
 
 
 def find_face(finder: FaceFinder, meshes: MeshBatch) -> Found:
-    sample = sample_surface(meshes, _POINTS)
-    candidates = _survey(finder, sample.points, sample.area)
+    candidates = _survey(finder, meshes).best(_LOOKS[0])
+    nose, size = candidates.table[..., 1:4], candidates.table[..., 4]
+    gains = (candidates.score.sigmoid() + 0.05) / size.square()
+    points = sample_surface(meshes, _CLOSE_POINTS, _denser_near(meshes, nose, 2 * size, gains)).points
     for count in _LOOKS:
-        candidates = _look(
-            finder, sample.points, candidates.best(count).pose(PATCH_SIZE / 2 / USUAL_FACE_PX), PATCH_SIZE
-        )
+        candidates = _look(finder, points, candidates.best(count).pose(PATCH_SIZE / 2 / USUAL_FACE_PX), PATCH_SIZE)
     pose = candidates.best(1).pose(1)[:, 0]
     elsewhere = pose(candidates.table[..., 1:4]).norm(dim=2) > 1
-    unit_from_scan = Similarity(
-        pose.rotation, pose.scale, pose.translation + pose.scale.new_tensor(anatomy.UNIT_NOSE_TIP)
-    )
-    return Found(
-        unit_from_scan, candidates.score.amax(1), candidates.score.masked_fill(~elsewhere, -50).amax(1)
-    )
+    unit_from_scan = Similarity(pose.rotation, pose.scale, pose.translation + nose.new_tensor(anatomy.UNIT_NOSE_TIP))
+    return Found(unit_from_scan, candidates.score.amax(1), candidates.score.masked_fill(~elsewhere, -50).amax(1))

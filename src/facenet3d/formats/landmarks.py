@@ -1,6 +1,7 @@
 """Landmark files: `name,x,y,z` tables and 3D Slicer markups."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,20 +15,23 @@ LANDMARK_SUFFIXES = (".landmarks.csv", ".mrk.json")
 _SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 
 
+def _usual(name: str) -> str:
+    """`EN.R` and `en r` are `en_r`."""
+    return re.sub(r"[.\s-]+", "_", name.strip().lower())
+
+
 def read_landmarks(path: Path, space: str) -> dict[str, np.ndarray]:
     """The placed points, in the numbers of a mesh that Slicer takes to be in `space`."""
     try:
         if path.name.lower().endswith(".csv"):
             rows = [row for row in read_table(path, ["name", "x", "y", "z"]) if row["x"]]
-            return {row["name"].lower(): np.array([float(row[axis]) for axis in "xyz"]) for row in rows}
+            return {_usual(row["name"]): np.array([float(row[axis]) for axis in "xyz"]) for row in rows}
         markup = json.loads(path.read_text(encoding="utf-8-sig"))["markups"][0]
         signs = np.array([1, 1, 1] if markup.get("coordinateSystem", "LPS") == space else [-1, -1, 1])
         placed = [
-            p
-            for p in markup["controlPoints"]
-            if p.get("position") and p.get("positionStatus", "defined") == "defined"
+            p for p in markup["controlPoints"] if p.get("position") and p.get("positionStatus", "defined") == "defined"
         ]
-        return {point["label"].lower(): signs * np.array(point["position"], float) for point in placed}
+        return {_usual(point["label"]): signs * np.array(point["position"], float) for point in placed}
     except UsageError:
         raise
     except (ValueError, LookupError, TypeError) as error:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -57,22 +58,19 @@ class ScanFile:
             raise ScanError(f"the file's name does not end in one of {', '.join(MESH_SUFFIXES)}")
         if not self.content:
             raise ScanError("the file is empty")
-        scan = scan_from_arrays(
-            *(read_obj(self.content) if self.suffix == ".obj" else self._read_with_trimesh())
-        )
+        scan = scan_from_arrays(*(read_obj(self.content) if self.suffix == ".obj" else self._read_with_trimesh()))
         return replace(scan, space="RAS") if b"SPACE=RAS" in self.content[:_HEADER_BYTES] else scan
 
     def _read_with_trimesh(self) -> tuple[np.ndarray, np.ndarray]:
         import trimesh
 
+        if self.suffix == ".ply" and _lacks_lines(self.content):
+            raise ScanError("the PLY file is cut short")
         try:
             # Given bytes and no folder, trimesh cannot follow a reference to another file.
-            scene = trimesh.load_scene(
-                io.BytesIO(self.content), self.suffix[1:], process=False, skip_materials=True
-            )
+            scene = trimesh.load_scene(io.BytesIO(self.content), self.suffix[1:], process=False, skip_materials=True)
             placed = [
-                (scene.geometry[name], matrix)
-                for matrix, name in map(scene.graph.get, scene.graph.nodes_geometry)
+                (scene.geometry[name], matrix) for matrix, name in map(scene.graph.get, scene.graph.nodes_geometry)
             ]
             vertices, faces = trimesh.util.append_faces(
                 [trimesh.transform_points(part.vertices, matrix) for part, matrix in placed],
@@ -80,9 +78,14 @@ class ScanFile:
             )
             return np.reshape(vertices, (-1, 3)), np.reshape(faces, (-1, 3))
         except Exception as error:  # Its parsers raise whatever the damage happens to cause.
-            raise ScanError(
-                f"the file is damaged, cut short or not a {self.suffix[1:].upper()} mesh"
-            ) from error
+            raise ScanError(f"the file is damaged, cut short or not a {self.suffix[1:].upper()} mesh") from error
+
+
+def _lacks_lines(ply: bytes) -> bool:
+    """Whether a text PLY has fewer lines than its header promises. trimesh would read what there is."""
+    header, _, body = ply.partition(b"end_header")
+    promised = sum(map(int, re.findall(rb"element\s+\w+\s+(\d{1,18})", header)))
+    return b"format ascii" in header and len(body.strip().splitlines()) < promised
 
 
 def _weld(vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,9 +104,7 @@ def scan_from_arrays(vertices: np.ndarray, faces: np.ndarray) -> Scan:
     vertices, faces = np.asarray(vertices, np.float64), np.asarray(faces, np.int64)
     if not len(faces):
         raise ScanError(
-            "it holds points but no triangles: export the scan as a surface"
-            if len(vertices)
-            else "it holds no mesh"
+            "it holds points but no triangles: export the scan as a surface" if len(vertices) else "it holds no mesh"
         )
     if faces.min() < 0 or faces.max() >= len(vertices):
         raise ScanError("triangles refer to vertices that do not exist; the file is damaged or cut short")

@@ -17,9 +17,7 @@ def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
         text = path.read_text(encoding="utf-8-sig")
         # Spreadsheets separate with commas, semicolons or tabs, by locale. Column names hold none of them.
         separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        lines = [
-            [cell.strip() for cell in line] for line in csv.reader(io.StringIO(text), delimiter=separator)
-        ]
+        lines = [[cell.strip() for cell in line] for line in csv.reader(io.StringIO(text), delimiter=separator)]
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
     except (OSError, csv.Error) as error:
@@ -31,22 +29,13 @@ def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
     if repeated := sorted({name for name in header if name and header.count(name) > 1}):
         raise UsageError(f"{path} has more than one column named {', '.join(repeated)}")
     if long := [row[0] for row in rows if any(row[len(header) :])]:
-        raise UsageError(
-            f"{path}: the row that starts with {long[0]!r} has more cells than there are columns"
-        )
-    return [
-        {name: cell for name, cell in zip(header, row + [""] * len(header), strict=False) if name}
-        for row in rows
-    ]
+        raise UsageError(f"{path}: the row that starts with {long[0]!r} has more cells than there are columns")
+    return [{name: cell for name, cell in zip(header, row + [""] * len(header), strict=False) if name} for row in rows]
 
 
 def _cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if (
-        isinstance(value, str)
-        and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        and not _NUMBER.fullmatch(value)
-    ):
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(value):
         return "'" + value
     return value
 

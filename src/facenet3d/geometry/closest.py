@@ -56,14 +56,15 @@ class Closest:
 class Surface:
     """Meshes prepared for closest-point queries through a dense sample of their triangles.
 
-    A query is answered exactly on the triangles of its nearest samples, so the error is below the sample
-    spacing, and the cost does not depend on how finely the mesh is cut.
+    A query is answered exactly on the triangles of its nearest samples, so the cost does not depend on how
+    finely the mesh is cut.
     """
 
     def __init__(self, meshes: MeshBatch, sample_count: int, density: Tensor | None = None) -> None:
         self.meshes = meshes
         self.sample = sample_surface(meshes, sample_count, density)
         self._search = neighbour_search(self.sample.points)
+        self._density = density
 
     def closest(self, queries: Float[Tensor, "B M 3"], candidates: int = 1) -> Closest:
         faces = gather_rows(self.sample.faces, self._search(queries, candidates))
@@ -79,3 +80,20 @@ class Surface:
 
         normals = normalize(area_vectors(chosen(corners)), dim=-1)
         return Closest(chosen(points), normals, squares.sqrt(), chosen(faces), chosen(barycentric))
+
+    def area_per_sample(self, faces: Int[Tensor, "B M"]) -> Float[Tensor, "B M"]:
+        area = (self.sample.area[:, None] / self.sample.points.shape[1]).expand_as(faces)
+        return area if self._density is None else area / take(self._density, faces)
+
+    def project(self, queries: Float[Tensor, "B M 3"], candidates: int) -> Float[Tensor, "B M 3"]:
+        """The closest points, without the sideways error that `closest` has where triangles outnumber samples.
+
+        There the triangle that was found stands for the surface around it, as far as the next sample.
+        """
+        found = self.closest(queries, candidates)
+        area_per_sample = self.area_per_sample(found.faces)
+        vectors = area_vectors(take(self.meshes.vertices, take(self.meshes.faces, found.faces)))
+        in_plane = queries - dot(queries - found.points, found.normals)[..., None] * found.normals
+        sideways = in_plane - found.points
+        gap = (vectors.norm(dim=-1) < 3 * area_per_sample) & (dot(sideways, sideways) < area_per_sample)
+        return in_plane.where(gap[..., None], found.points)

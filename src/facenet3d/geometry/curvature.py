@@ -23,10 +23,6 @@ def gaussian_curvature(
     return (determinant(steps.mT @ turns) / determinant(steps.mT @ steps).clamp_min(1e-30)).to(points.dtype)
 
 
-def sharpest_turn_deg(
-    normals: Float[Tensor, "B N 3"], neighbours: Int[Tensor, "B N k"]
-) -> Float[Tensor, "B N"]:
+def sharpest_turn_deg(normals: Float[Tensor, "B N 3"], neighbours: Int[Tensor, "B N k"]) -> Float[Tensor, "B N"]:
     """The largest angle between a point's normal and a neighbour's: the dihedral angle at that spacing."""
-    return torch.rad2deg(
-        dot(gather_rows(normals, neighbours), normals[:, :, None]).amin(-1).clamp(-1, 1).acos()
-    )
+    return torch.rad2deg(dot(gather_rows(normals, neighbours), normals[:, :, None]).amin(-1).clamp(-1, 1).acos())

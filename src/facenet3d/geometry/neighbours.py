@@ -32,9 +32,7 @@ def tiled_search(points: Float[Tensor, "B N 3"]) -> Search:
     rows = max(1, _DISTANCES_PER_TILE // squares.numel())
 
     def search(queries: Float[Tensor, "B M 3"], k: int) -> Int[Tensor, "B M k"]:
-        scores = (
-            torch.baddbmm(squares, tile, points.mT, alpha=-2) for tile in queries.double().split(rows, 1)
-        )
+        scores = (torch.baddbmm(squares, tile, points.mT, alpha=-2) for tile in queries.double().split(rows, 1))
         return torch.cat([tile.topk(k, largest=False).indices for tile in scores], 1)
 
     return search

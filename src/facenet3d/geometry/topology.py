@@ -23,22 +23,28 @@ def unique_edges(faces: Int[Tensor, "F 3"]) -> tuple[Int[Tensor, "E 2"], Int[Ten
     return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1), inverse.view(-1, 3)
 
 
-def connected_components(first: Int[Tensor, " E"], second: Int[Tensor, " E"], count: int) -> Tensor:
-    """For each of `count` nodes, the lowest node that the links `first`-`second` join it to.
+def connected_components(
+    first: Int[Tensor, " E"], second: Int[Tensor, " E"], opposed: Bool[Tensor, " E"], count: int
+) -> tuple[Int[Tensor, " count"], Bool[Tensor, " count"]]:
+    """For each node the lowest node that the links join it to, and whether an odd number of them is `opposed`.
 
-    Hooking and pointer jumping (Shiloach and Vishkin 1982): the rounds grow with log(count).
+    Hooking and pointer jumping (Shiloach and Vishkin 1982): the rounds grow with log(count). Where links
+    between two groups disagree, as around a twist in a surface, the majority decides.
     """
-    label = torch.arange(count, device=first.device)
+    root, odd = torch.arange(count, device=first.device), opposed.new_zeros(count)
     while len(first):
-        label.scatter_reduce_(0, torch.maximum(first, second), torch.minimum(first, second), "amin")
-        for _ in range(4):
-            label = take(label, label)
-        while not torch.equal(jumped := take(label, label), label):
-            label = take(jumped, jumped)
-        first, second = take(label, first), take(label, second)
-        apart = (first != second).nonzero()[:, 0]
+        high, low = torch.maximum(first, second), torch.minimum(first, second)
+        root.scatter_reduce_(0, high, low, "amin")
+        votes = (take(root, high) == low) * (2 * opposed - 1)
+        odd |= torch.zeros_like(root).scatter_add_(0, high, votes) > 0
+        while not torch.equal(jumped := take(root, root), root):
+            odd ^= take(odd, root)
+            root, odd = take(jumped, jumped), odd ^ take(odd, jumped)
+        apart = (take(root, first) != take(root, second)).nonzero()[:, 0]
         first, second = take(first, apart), take(second, apart)
-    return label
+        opposed = take(opposed, apart) ^ take(odd, first) ^ take(odd, second)
+        first, second = take(root, first), take(root, second)
+    return root, odd
 
 
 def consistent_winding(faces: Int[Tensor, "F 3"]) -> tuple[Int[Tensor, " F"], Bool[Tensor, " F"]]:
@@ -52,15 +58,7 @@ def consistent_winding(faces: Int[Tensor, "F 3"]) -> tuple[Int[Tensor, " F"], Bo
     shared = (same[1:-1] & ~same[:-2] & ~same[2:]).nonzero()[:, 0]
     one, other = take(order, shared), take(order, shared + 1)
     clash = take(halves[:, 0], one) == take(halves[:, 0], other)
-    one, other = one // 3, other // 3
-    if not clash.any():
-        return connected_components(one, other, len(faces)), clash.new_zeros(len(faces))
-    # Node 2 f is face f as it stands and node 2 f + 1 is it flipped; a clash links opposite states.
-    first, second = 2 * one, 2 * other + clash
-    label = connected_components(
-        torch.cat([first, first ^ 1]), torch.cat([second, second ^ 1]), 2 * len(faces)
-    )
-    return label[::2] // 2, label[::2] % 2 == 1
+    return connected_components(one // 3, other // 3, clash, len(faces))
 
 
 def merge_vertices(faces: Int[Tensor, "F 3"], group: Int[Tensor, " V"]) -> Int[Tensor, "G 3"]:

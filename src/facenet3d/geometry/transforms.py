@@ -57,7 +57,7 @@ class Similarity:
         translation = self(first.translation[..., None, :])[..., 0, :]
         return Similarity(self.rotation @ first.rotation, self.scale * first.scale, translation)
 
-    def __getitem__(self, key: int | Tensor | tuple) -> "Similarity":
+    def __getitem__(self, key: int | Tensor | tuple | None) -> "Similarity":
         return Similarity(self.rotation[key], self.scale[key], self.translation[key])
 
     def inverse(self) -> "Similarity":

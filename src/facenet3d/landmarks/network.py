@@ -3,19 +3,21 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from facenet3d import anatomy
-from facenet3d.extraction.pose import unit_face_from
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.geometry.rendering import rasterize
 from facenet3d.geometry.transforms import Similarity
+from facenet3d.landmarks.pose import unit_face_from
 from facenet3d.landmarks.views import VIEW_SIZE, VIEWS, View
 from facenet3d.models.landmarker import Landmarker
 
 # Each pose comes from the last one's landmarks, so the result forgets how the finder's pose was off.
 _POSE_PASSES = 2
+#: Above this probability a side has a cleft.
+CLEFT_PROBABILITY = 0.6
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Landmarks:
     cleft_extent: Float[Tensor, "B 2"]
     depth: Float[Tensor, "B C H W"]
     head: Float[Tensor, "B C h w"]
+
+    @property
+    def has_cleft(self) -> Bool[Tensor, "B 2"]:
+        return self.cleft > CLEFT_PROBABILITY
 
 
 def _sight(network: Landmarker, meshes: MeshBatch, pose: Similarity, views: tuple[View, ...]) -> Landmarks:
@@ -59,17 +65,13 @@ def _sight(network: Landmarker, meshes: MeshBatch, pose: Similarity, views: tupl
 
     axis = torch.stack([camera.rotation[2] for camera in cameras])[:, None]
     outer = axis[..., None] * axis[..., None, :]
-    precision = (
-        across[..., None, None] * (torch.eye(3, device=device) - outer) + along[..., None, None] * outer
-    )
+    precision = across[..., None, None] * (torch.eye(3, device=device) - outer) + along[..., None, None] * outer
     covariance = torch.linalg.inv_ex(precision.sum((1, 2))).inverse
     fused = (covariance @ (precision @ points[..., None]).sum((1, 2)))[..., 0]
 
     share = across / across.sum((1, 2), keepdim=True)
     disagreement = (share * (points - fused[:, None, None]).square().sum(-1)).sum((1, 2))
-    spread = (
-        covariance.diagonal(dim1=-1, dim2=-2).sum(-1) / share.square().sum((1, 2)) + disagreement
-    ).sqrt()
+    spread = (covariance.diagonal(dim1=-1, dim2=-2).sum(-1) / share.square().sum((1, 2)) + disagreement).sqrt()
     lip_share = share[..., anatomy.indices("lip")]
     plain, mirrored = seen.head.unflatten(0, (meshes.size, 2, len(views))).unbind(1)
     return Landmarks(

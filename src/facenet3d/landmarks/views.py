@@ -10,7 +10,7 @@ from facenet3d import anatomy
 from facenet3d.geometry.transforms import Similarity, rotation_from_vector
 
 VIEW_SIZE = 128
-_NOSE_AND_LIPS = "prn sn ls sto sti li al ac sbal cph ch lip"
+_NOSE_AND_LIPS = "prn sn c ls sto sti li al ac sbal nt nm nl cph cpl ch lip"
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class View:
 
 
 def _side(side: str, left_deg: float) -> View:
-    points = " ".join([*anatomy.MIDLINE, *(f"{name}_{side}" for name in anatomy.PAIRED)])
+    points = " ".join([*anatomy.MIDLINE, "g md pg", *(f"{name}_{side}" for name in anatomy.PAIRED)])
     return View((0, -0.03, -0.6), 1.3, 1.45, points, left_deg, 6)
 
 
@@ -42,8 +42,8 @@ VIEWS = (
     View((0, 0, -0.3), 1.45, 1.1, " ".join(anatomy.POINTS), below_deg=4),
     _side("r", -68),
     _side("l", 68),
-    View((0, -0.17, 0.05), 0.72, 0.7, f"n se sl en ex {_NOSE_AND_LIPS}"),
+    View((0, -0.17, 0.05), 0.72, 0.7, f"g n se md sl en ex {_NOSE_AND_LIPS}"),
     View((0, -0.33, 0.12), 0.47, 0.6, _NOSE_AND_LIPS, below_deg=26),
 )
 #: The views that show the whole head, from which it is cropped.
-WIDE_VIEWS = slice(3)
+WIDE_VIEWS = VIEWS[:3]

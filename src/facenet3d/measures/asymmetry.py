@@ -34,30 +34,19 @@ class Asymmetry:
     ad_deg: Float[Tensor, " B"]
 
 
-def mirror_distance(
-    surface: Surface, face_from_unit: Similarity, points: Float[Tensor, "B N 3"]
-) -> Float[Tensor, "B N"]:
-    """How far the mirror image of each point, given in the face frame, is from the surface."""
-    return surface.closest(face_from_unit.inverse()(points * points.new_tensor([-1, 1, 1])), 2).distances
-
-
 def _central(meshes: MeshBatch, areas: tuple[Area, ...]) -> MeshBatch:
     def limit(values: list[Tensor]) -> Tensor:
         return take(torch.cat(values, 1).amax(1), meshes.vertex_owner) + _MARGIN
 
     x, y, z = meshes.vertices.unbind(1)
     near = (
-        (y < limit([a.top for a in areas]))
-        & (-y < limit([-a.bottom for a in areas]))
-        & (-z < limit([-areas[0].back]))
+        (y < limit([a.top for a in areas])) & (-y < limit([-a.bottom for a in areas])) & (-z < limit([-areas[0].back]))
     )
     near &= x.abs() < limit([1.2 * a.half_angle for a in areas])
     return meshes.select(~meshes.all_corners(~near))[0]
 
 
-def measure_asymmetry(
-    surface: Surface, face_from_unit: Similarity, landmarks: Float[Tensor, "B K 3"]
-) -> Asymmetry:
+def measure_asymmetry(surface: Surface, face_from_unit: Similarity, landmarks: Float[Tensor, "B K 3"]) -> Asymmetry:
     """`landmarks` are in the face frame. Every point stands for the same area, so plain means are by area."""
     inner, outer = Area.nose_and_upper_lip(landmarks), Area.bridge_to_mouth(landmarks)
     meshes = _central(face_from_unit.move(surface.meshes), (inner, outer))
@@ -74,10 +63,10 @@ def measure_asymmetry(
         difference(outer, few, gaussian_curvature(few, few_normals, neighbours)),
         difference(outer, few, sharp.float()),
     ]
-    inside = inner.patch(few)[1]
+    inside, mirrored = inner.patch(few)[1], face_from_unit.inverse()(few * few.new_tensor([-1, 1, 1]))
     return Asymmetry(
         torch.stack(grid, 1),
-        (mirror_distance(surface, face_from_unit, few) * inside).sum(1) / inside.sum(1),
+        ((surface.project(mirrored, 2) - mirrored).norm(dim=-1) * inside).sum(1) / inside.sum(1),
         radius_difference(inner, points).nanmean((1, 2)),
         angle_difference_deg(inner, points, normals).nanmean((1, 2)),
     )

@@ -45,18 +45,14 @@ class Area:
     @classmethod
     def bridge_to_mouth(cls, points: Float[Tensor, "B K 3"]) -> "Area":
         """Chapter 7's: from the sellion down and out to the mouth corners."""
-        return cls._between(
-            points, "ch", _azimuth(points[:, anatomy.indices("ch")]).abs().mean(1, keepdim=True)
-        )
+        return cls._between(points, "ch", _azimuth(points[:, anatomy.indices("ch")]).abs().mean(1, keepdim=True))
 
     def patch(self, points: Float[Tensor, "B N 3"]) -> tuple[Int[Tensor, "B N"], Bool[Tensor, "B N"]]:
         """Each point's patch, counted by side (right first), row and column; and whether it is in the area."""
         row = (self.top - points[..., 1]) / (self.top - self.bottom)
         column = _azimuth(points).abs() / self.half_angle
         inside = (row >= 0) & (row < 1) & (column < 1) & (points[..., 2] > self.back)
-        number = ((points[..., 0] > 0) * PATCHES + (row * PATCHES).long()) * PATCHES + (
-            column * PATCHES
-        ).long()
+        number = ((points[..., 0] > 0) * PATCHES + (row * PATCHES).long()) * PATCHES + (column * PATCHES).long()
         return number * inside, inside
 
     def means(

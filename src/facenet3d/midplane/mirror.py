@@ -28,37 +28,46 @@ class Midplane:
         return Similarity.looking_at(self.normal * self.offset[:, None], axes, torch.ones_like(self.offset))
 
 
-def reflect(
-    points: Float[Tensor, "B N 3"], normal: Float[Tensor, "B 3"], offset: Tensor
-) -> Float[Tensor, "B N 3"]:
+def reflect(points: Float[Tensor, "B N 3"], normal: Float[Tensor, "B 3"], offset: Tensor) -> Float[Tensor, "B N 3"]:
     return points - 2 * (points @ normal[..., None] - offset[:, None, None]) * normal[:, None]
 
 
-def refine_by_mirroring(
-    surface: Surface,
-    points: Float[Tensor, "B N 3"],
-    normals: Float[Tensor, "B N 3"],
-    weights: Float[Tensor, "B N"],
-    tolerances: tuple[float, ...],
-) -> Midplane:
-    """Gauss-Newton from the plane x = 0, on the distances of the mirrored points from the surface."""
-    normal, offset = points.new_tensor([1, 0, 0]).expand(len(points), 3), points.new_zeros(len(points))
+@dataclass(frozen=True)
+class Voters:
+    """Points with their say on the plane."""
+
+    points: Float[Tensor, "B N 3"]
+    #: For a point of the surface its normal; for a landmark the landmark that should be its mirror image.
+    guides: Float[Tensor, "B N 3"]
+    weights: Float[Tensor, "B N"]
+
+
+def refine_by_mirroring(surface: Surface, skin: Voters, landmarks: Voters, tolerances: tuple[float, ...]) -> Midplane:
+    """Gauss-Newton from the plane x = 0, on how far the mirrored points are from the surface or their partners.
+
+    A smooth surface slides along itself unnoticed, so the landmarks add what the surface cannot tell.
+    """
+    count = len(skin.points)
+    normal, offset = skin.points.new_tensor([1, 0, 0]).expand(count, 3), skin.points.new_zeros(count)
+    # Each landmark's miss counts along the three axes.
+    points = torch.cat([skin.points, landmarks.points.repeat_interleave(3, 1)], 1)
+    axes = torch.eye(3, device=points.device).repeat(count, landmarks.points.shape[1], 1)
     for tolerance in tolerances:
-        matches = match(surface, reflect(points, normal, offset), reflect(normals, normal, 0 * offset))
-        side = points @ normal[..., None] - offset[:, None, None]
-        facing = matches.normals @ normal[..., None]
-        by_normal = -2 * (facing * points + side * matches.normals)
+        matches = match(surface, reflect(skin.points, normal, offset), reflect(skin.guides, normal, 0 * offset))
+        misses = reflect(landmarks.points, normal, offset) - landmarks.guides
+        trusted = skin.weights * matches.weights(tolerance)
+        robust = landmarks.weights / (1 + misses.square().sum(-1) / (2 * tolerance) ** 2).square()
+        directions = torch.cat([matches.normals, axes], 1)
+        residuals = torch.cat([matches.height, misses.flatten(1)], 1)
+
+        side, facing = points @ normal[..., None] - offset[:, None, None], directions @ normal[..., None]
+        by_normal = -2 * (facing * points + side * directions)
         # The normal stays near +x, so its y and z are the free parameters.
         by_tilt = by_normal[..., 1:] - by_normal[..., :1] * (normal[:, 1:] / normal[:, :1])[:, None]
         rows = torch.cat([by_tilt, 2 * facing], -1)
-        trusted = weights * matches.weights(tolerance)
-        weighted = rows.mT * trusted[:, None]
-        step = solve_damped(weighted @ rows, 1e-4, -(weighted @ matches.height[..., None])[..., 0]).clamp(
-            -0.1, 0.1
-        )
+        weighted = rows.mT * torch.cat([trusted, robust.repeat_interleave(3, 1)], 1)[:, None]
+        step = solve_damped(weighted @ rows, 1e-4, -(weighted @ residuals[..., None])[..., 0]).clamp(-0.1, 0.1)
         tilt = normal[:, 1:] + step[:, :2]
-        normal = normalize(
-            torch.cat([(1 - tilt.square().sum(1, True)).clamp_min(0.1).sqrt(), tilt], 1), dim=1
-        )
+        normal = normalize(torch.cat([(1 - tilt.square().sum(1, True)).clamp_min(0.1).sqrt(), tilt], 1), dim=1)
         offset = offset + step[:, 2]
     return Midplane(normal, offset, trusted.sum(1))

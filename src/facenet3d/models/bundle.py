@@ -1,7 +1,7 @@
 """The model bundle: a folder of safetensors and JSON. Loading one runs none of its content."""
 
 import hashlib
-import json
+import shutil
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -12,37 +12,46 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from facenet3d import anatomy
 from facenet3d.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
+from facenet3d.models.facts import Facts
 from facenet3d.models.finder import FaceFinder
 from facenet3d.models.landmarker import Landmarker
 from facenet3d.models.ranknet import RankNet
 from facenet3d.models.template import Template
 
-FORMAT_VERSION = 1
-PARTS = ("finder", "landmarker", "template", "ranker")
-FILES = ("bundle.json", *(f"{part}.safetensors" for part in PARTS))
 SHIPPED = Path(str(files("facenet3d.checkpoints")))
+_FACTS = "bundle.json"
+_PARTS = ("finder", "landmarker", "template", "ranker")
+# Tensors with more numbers than this are stored in half precision, which halves the bundle.
+_LARGE = 25_000
 
 Network = TypeVar("Network", bound=nn.Module)
 
 
+def copy_bundle(source: Path, target: Path, *, replace: bool) -> None:
+    target.mkdir(parents=True, exist_ok=True)
+    for name in (_FACTS, *(f"{part}.safetensors" for part in _PARTS)):
+        if replace or not (target / name).exists():
+            shutil.copyfile(source / name, target / name)
+
+
+def digest(folder: Path, parts: tuple[str, ...], more: bytes = b"") -> str:
+    return hashlib.sha256(b"".join((folder / f"{part}.safetensors").read_bytes() for part in parts) + more).hexdigest()[
+        :12
+    ]
+
+
 def save_part(folder: Path, part: str, tensors: dict[str, Tensor]) -> None:
-    """Large tensors are stored in half precision, which halves the bundle."""
-    small = {
-        k: (v.half() if v.is_floating_point() and v.numel() > 25_000 else v).contiguous()
-        for k, v in tensors.items()
+    stored = {
+        k: (v.half() if v.is_floating_point() and v.numel() > _LARGE else v).contiguous() for k, v in tensors.items()
     }
-    write_atomically(folder / f"{part}.safetensors", save(small))
+    write_atomically(folder / f"{part}.safetensors", save(stored))
 
 
-def save_facts(folder: Path, severity_source: str, uncertainty_factor: float) -> None:
-    facts = {
-        "format_version": FORMAT_VERSION,
-        "severity_source": severity_source,
-        "uncertainty_factor": uncertainty_factor,
-    }
-    write_atomically(folder / "bundle.json", (json.dumps(facts, indent=1) + "\n").encode())
+def save_facts(folder: Path, facts: Facts) -> None:
+    write_atomically(folder / _FACTS, facts.to_bytes())
 
 
 def load_network(folder: Path, part: str, network: Network) -> Network:
@@ -56,32 +65,38 @@ class Bundle:
     landmarker: Landmarker
     template: Template
     ranker: RankNet
-    severity_source: str
-    #: From the landmark network's spread to the radius that holds the truth 9 times in 10.
-    uncertainty_factor: float
-    #: A digest of the files.
+    facts: Facts
+    #: A digest of the content.
     version: str
+
+    @property
+    def landmark_names(self) -> tuple[str, ...]:
+        """The usual landmarks, then a site's own."""
+        return (
+            *anatomy.LANDMARKS,
+            *(name for name, each in self.facts.definitions.items() if each.vertex is not None),
+        )
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Bundle":
         try:
-            facts = json.loads((folder / "bundle.json").read_text(encoding="utf-8"))
-            if facts["format_version"] != FORMAT_VERSION:
-                raise ValueError(
-                    f"its format is version {facts['format_version']}, and this release reads {FORMAT_VERSION}"
-                )
+            facts = Facts.from_bytes((folder / _FACTS).read_bytes())
             stored = load_file(folder / "template.safetensors")
-            weights = b"".join((folder / name).read_bytes() for name in FILES[1:])
             return cls(
                 load_network(folder, "finder", FaceFinder()).to(device),
                 load_network(folder, "landmarker", Landmarker()).to(device),
-                Template(
-                    **{k: (v.float() if v.is_floating_point() else v).to(device) for k, v in stored.items()}
-                ),
+                Template(**{k: (v.float() if v.is_floating_point() else v).to(device) for k, v in stored.items()}),
                 load_network(folder, "ranker", RankNet()).to(device),
-                str(facts["severity_source"]),
-                float(facts["uncertainty_factor"]),
-                hashlib.sha256(weights + json.dumps(facts).encode()).hexdigest()[:12],
+                facts,
+                digest(folder, _PARTS, facts.to_bytes()),
             )
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        except (
+            OSError,
+            ValueError,
+            KeyError,
+            TypeError,
+            AttributeError,
+            RuntimeError,
+            SafetensorError,
+        ) as error:
             raise UsageError(f"{folder} is not a usable model bundle: {error}") from error

@@ -50,8 +50,6 @@ class FaceFinder(nn.Module):
         features = self.body(stack_channels(surface_channels(depth, pixel))).flatten(2).mT
         with torch.autocast(depth.device.type, enabled=False):
             score, offset, size, forward, up = self.head(features.float()).split([1, 2, 1, 3, 3], -1)
-        nose = pixel_centres(depth.shape[-1] // STRIDE, depth.device).flatten(0, 1) + offset * (
-            STRIDE * pixel
-        )
+        nose = pixel_centres(depth.shape[-1] // STRIDE, depth.device).flatten(0, 1) + offset * (STRIDE * pixel)
         log_size = size[..., 0] + size.new_tensor(USUAL_FACE_PX * pixel).log()
         return Detections(score[..., 0] - 4, nose, log_size, forward, up)

@@ -5,6 +5,7 @@ the way, the uncertainty, whether the scan has skin there, and the signs of a cl
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from jaxtyping import Float
@@ -46,9 +47,7 @@ class Landmarker(nn.Module):
             )
             for inputs, width, depth in zip((32, *_WIDTHS), _WIDTHS, (1, 2, 2, 1), strict=False)
         )
-        self.narrow = nn.ModuleList(
-            Convolution(coarse, fine, 1) for fine, coarse in zip(_WIDTHS, _WIDTHS[1:], strict=False)
-        )
+        self.narrow = nn.ModuleList(Convolution(coarse, fine, 1) for fine, coarse in pairwise(_WIDTHS))
         self.up = nn.ModuleList(Residual(Convolution(width, width)) for width in _WIDTHS[:-1])
         self.features = Convolution(finest, _POOLED, 1)
         self.maps = nn.Conv2d(_POOLED, count + (HEAT_STRIDE // HEAD_MASK_STRIDE) ** 2, 1)

@@ -4,36 +4,28 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from facenet3d import anatomy
-from facenet3d.measures import nose
-from facenet3d.measures.asymmetry import Asymmetry
+from facenet3d.measures.catalogue import MEASURES, THESIS, Face
+
+# The measures that agree best with surgeons' rankings of unilateral clefts, after the thesis's six.
+_MAGNITUDES = (
+    *THESIS,
+    "subnasale_deviation_mm",
+    "dorsum_deviation_mm",
+    "columellar_angle_deg",
+    "cleft_width_ratio",
+)
+_RATIOS = ("nostril_width_ratio", "nostril_height_ratio", "lateral_lip_height_ratio")
 
 
-def summary_features(
-    asymmetry: Asymmetry, points: Float[Tensor, "B K 3"], cleft_extent: Float[Tensor, "B 2"]
-) -> Tensor:
-    """The six descriptors, subnasale deviation, the nostril floors' ratio, and how far the cleft is bilateral.
+def rank_features(face: Face, cleft_extent: Float[Tensor, "B 2"]) -> Float[Tensor, "... B D"]:
+    """The 400 grid features, the measures, and the landmark network's view of the worse and the better side.
 
-    The last is there because a bilateral cleft is severe and yet symmetric.
+    The last two are there because a bilateral cleft is severe and yet symmetric.
     """
-    sn, right, left = points[:, anatomy.indices("sn sbal")].unbind(1)
-    floors = ((left - sn).norm(dim=1) / (right - sn).norm(dim=1)).log()
-    descriptors = [
-        asymmetry.pd,
-        asymmetry.rd,
-        asymmetry.ad_deg,
-        nose.alpha_deg(points),
-        nose.tip_deviation(points),
-        nose.beta_deg(points),
-    ]
-    return torch.stack([*descriptors, sn[:, 0], floors, cleft_extent.amin(1)], 1).abs()
-
-
-def rank_features(
-    asymmetry: Asymmetry, points: Float[Tensor, "B K 3"], cleft_extent: Float[Tensor, "B 2"]
-) -> Float[Tensor, "B D"]:
-    """An empty patch takes the mean of its row, or failing that of its grid: a gap is not symmetry."""
-    grid = asymmetry.grid
+    # An empty patch takes the mean of its row, or failing that of its grid: a gap is not symmetry.
+    grid = face.asymmetry.grid
     for fill in (grid.nanmean(3, keepdim=True), grid.nanmean((2, 3), keepdim=True)):
         grid = torch.where(grid.isnan(), fill, grid)
-    return torch.cat([grid.flatten(1), summary_features(asymmetry, points, cleft_extent)], 1)
+    measures = [MEASURES[name].of(face) for name in _MAGNITUDES] + [MEASURES[name].of(face).log() for name in _RATIOS]
+    summary = torch.stack(torch.broadcast_tensors(*measures, cleft_extent.amax(1), cleft_extent.amin(1)), -1).abs()
+    return torch.cat([grid.flatten(1).expand(*summary.shape[:-1], -1), summary], -1)

@@ -53,9 +53,7 @@ class _NeighbourMean:
     def __init__(self, template: Template) -> None:
         start, end = torch.cat([template.edges, template.edges.flip(1)]).T
         self.neighbours = end[start.argsort(stable=True)]
-        self.degree = torch.zeros_like(template.vertices[:, 0]).index_add_(
-            0, start, torch.ones_like(start).float()
-        )
+        self.degree = torch.zeros_like(template.vertices[:, 0]).index_add_(0, start, torch.ones_like(start).float())
         self.offsets = (self.degree.cumsum(0) - self.degree).long()
 
     def __call__(self, values: Tensor) -> Tensor:
@@ -98,9 +96,7 @@ def register(
     rest = fit.vertices + gaussian_weights(fit.vertices, fit.points, _WARP_SIGMA, 0.1) @ miss
 
     gap, marked = torch.cdist(points.double(), rest.double()).min(2)
-    marker = torch.zeros_like(rest[..., 0]).scatter_add_(1, marked, _MARKER_WEIGHT * sure * (gap < 0.03))[
-        ..., None
-    ]
+    marker = torch.zeros_like(rest[..., 0]).scatter_add_(1, marked, _MARKER_WEIGHT * sure * (gap < 0.03))[..., None]
     mean = _NeighbourMean(template)
     # An affine map is the identity plus a 4 by 3 matrix, kept flat: column 3 i + j takes coordinate i to j.
     homogeneous = pad(rest, (0, 1), value=1.0).repeat_interleave(3, -1)
@@ -132,7 +128,7 @@ def register(
     vertices = _unfold(vertices, template, mean)
     normals = shared_normals(vertices, template.faces)
     last = match(surface, vertices, normals, 2)
-    on_surface = last.covered & ((vertices - last.points).norm(dim=-1) < _ON_SURFACE)
+    on_surface = last.covered & (last.height.abs() < _ON_SURFACE)
     area = first.covered * template.vertex_area
     strangeness = (area * first.height.abs().clamp_max(0.1)).sum(1) / area.sum(1).clamp_min(1e-9)
     return Registration(vertices, normals, on_surface, last.points, strangeness)

@@ -7,22 +7,24 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
+from facenet3d.anatomy import STANDARD
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.geometry.rendering import Raster, pixel_coordinates, rasterize
+from facenet3d.geometry.topology import half_edges
 from facenet3d.geometry.transforms import Similarity
 from facenet3d.landmarks.views import View
 from facenet3d.models.layers import surface_channels
-from facenet3d.result import Mesh, Result
+from facenet3d.result import Mesh, Result, Surfaces
 
 #: File name and caption of each picture.
 PICTURES = {
     "landmarks.jpg": "Landmarks. A ring marks one that is inferred because the scan has no skin there.",
     "crop.jpg": "The crop, from the subject's left, with the mid-facial plane's trace.",
-    "plane.jpg": "The mid-facial plane from below, with the line from subnasale to nose tip.",
+    "plane.jpg": "The mid-facial plane from below, with the line along the columella to the nose tip.",
     "asymmetry.jpg": "Distance from each point's mirror image to the scan. Grey is not on the scan.",
 }
 _SIZE = 400
-_FRONT = View((0, -0.2, 0), 0.92, 8, "")
+_FRONT = View((0, -0.25, 0), 0.95, 8, "")
 _OBLIQUE = View((0, 0.2, -0.5), 1.5, 8, "", left_deg=40)
 _BELOW = View((0, -0.2, 0), 0.85, 8, "", below_deg=40)
 _WHOLE = View((0, 0.0, 0), 1.2, 8, "")
@@ -31,9 +33,7 @@ _LANDMARK, _PLANE, _INK = (213, 62, 0), (0, 114, 200), (10, 30, 70)
 # Pale to dark, so that the scale also reads in grey and with any colour vision.
 _SCALE = np.array([(245, 245, 235), (253, 212, 100), (236, 120, 40), (160, 40, 90), (50, 15, 90)])
 _SCALE_MM = 6
-_PALETTE = np.stack(
-    [np.interp(np.arange(255), np.linspace(0, 254, len(_SCALE)), each) for each in _SCALE.T], 1
-)
+_PALETTE = np.stack([np.interp(np.arange(255), np.linspace(0, 254, len(_SCALE)), each) for each in _SCALE.T], 1)
 
 
 @cache
@@ -53,9 +53,7 @@ class _Picture:
     def paint(self, colours: np.ndarray | tuple[int, int, int], relief: float = 0.75) -> ImageDraw.ImageDraw:
         mask, x, y = (each[0] for each in surface_channels(self.raster.depth, 2 / self.size))
         light = (0.12 * -x + 0.2 * y + 0.88 * (1 - (x * x + y * y) / 4).clamp_min(0).sqrt()).clamp(0, 1)
-        shaded = ((1 - relief + relief * light).numpy()[..., None] * np.asarray(colours, np.float32)).astype(
-            np.uint8
-        )
+        shaded = ((1 - relief + relief * light).numpy()[..., None] * np.asarray(colours, np.float32)).astype(np.uint8)
         self.image = Image.new("RGB", (self.size, self.size), _BACKGROUND)
         self.image.paste(Image.fromarray(shaded), mask=Image.fromarray(mask.bool().numpy()))
         draw = ImageDraw.Draw(self.image)
@@ -80,7 +78,12 @@ def _draw_points(
     draw: ImageDraw.ImageDraw, picture: _Picture, points: dict[str, np.ndarray], states: dict[str, str]
 ) -> None:
     for name, centre in zip(points, picture.pixels(np.reshape(list(points.values()), (-1, 3))), strict=True):
-        draw.circle(centre, 2.6, _LANDMARK if states[name] == "measured" else None, _LANDMARK)
+        draw.circle(
+            centre,
+            2.6 if name in STANDARD else 1.6,
+            _LANDMARK if states[name] == "measured" else None,
+            _LANDMARK,
+        )
 
 
 def _landmarks(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray]) -> bytes:
@@ -91,21 +94,21 @@ def _landmarks(result: Result, face: Mesh, width: float, points: dict[str, np.nd
     for name, point in points.items():
         ((x, y),) = picture.pixels(point[None])
         # Crowded pairs are named on one side each.
-        if name not in ("al_r", "ac_l", "cph_l", "sbal_r", "ls"):
+        if name in STANDARD and name not in ("al_r", "ac_l", "cph_l", "sbal_r", "ls"):
             anchor, x = ("rm", x - 5) if name.endswith("_r") else ("lm", x + 5)
             draw.text((x, y), name.partition("_")[0], _INK, _font(11), anchor)
     return picture.jpeg()
 
 
-def _crop(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray], registered: Mesh) -> bytes:
+def _crop(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray], surfaces: Surfaces) -> bytes:
     picture = _Picture(face, width, _OBLIQUE)
     draw = picture.paint(_SKIN)
-    ends = registered.vertices[registered.faces[:, :2]]
-    start, end = ends[ends[:, 0, 0] * ends[:, 1, 0] < 0].transpose(1, 0, 2)
-    draw.point(picture.pixels(start + (end - start) * start[:, :1] / (start - end)[:, :1]), _PLANE)
-    _draw_points(
-        draw, picture, {name: p for name, p in points.items() if not name.endswith("_r")}, result.states
-    )
+    edges = half_edges(torch.from_numpy(surfaces.registered.faces)).numpy()
+    ends = surfaces.registered.vertices[edges[surfaces.on_surface[edges].all(1)]]
+    start, end = ends[(ends[:, 0, 0] < 0) & (ends[:, 1, 0] > 0)].transpose(1, 0, 2)
+    for centre in picture.pixels(start + (end - start) * start[:, :1] / (start - end)[:, :1]):
+        draw.circle(centre, 1, _PLANE)
+    _draw_points(draw, picture, {name: p for name, p in points.items() if not name.endswith("_r")}, result.states)
     return picture.jpeg()
 
 
@@ -113,9 +116,13 @@ def _plane(result: Result, face: Mesh, width: float, points: dict[str, np.ndarra
     picture = _Picture(face, width, _BELOW)
     draw = picture.paint(_SKIN)
     _draw_plane(draw)
-    if "sn" in points and "prn" in points:
-        draw.line(picture.pixels(np.stack([points["sn"], points["prn"]])), _LANDMARK, 2)
-    nose = {name: p for name, p in points.items() if name.partition("_")[0] in ("prn", "sn", "ac", "sbal")}
+    if points.keys() >= {"sn", "c", "prn"}:
+        draw.line(picture.pixels(np.stack([points["sn"], points["c"], points["prn"]])), _LANDMARK, 2)
+    nose = {
+        name: p
+        for name, p in points.items()
+        if name.partition("_")[0] in ("prn", "sn", "c", "ac", "sbal", "nt", "nm", "nl")
+    }
     _draw_points(draw, picture, nose, result.states)
     return picture.jpeg()
 
@@ -126,16 +133,12 @@ def _asymmetry(result: Result) -> bytes:
     picture = _Picture(surfaces.registered, surfaces.face_width, _WHOLE)
     share = surfaces.asymmetry / (_SCALE_MM if in_mm else 0.08)
     corners = surfaces.registered.faces
-    level = np.where(
-        surfaces.on_surface[corners].all(1), (share[corners].mean(1).clip(0, 1) * 254).astype(int), 255
-    )
+    level = np.nan_to_num(share[corners].mean(1).clip(0, 1) * 254, nan=255).astype(int)
     colours = np.vstack([_PALETTE, _OFF_SCAN]).astype(np.float32)[level]
     draw = picture.paint(colours[picture.raster.faces[0].numpy()], 0.55)
     bar = Image.fromarray(_PALETTE[::-1, None].astype(np.uint8)).resize((10, 120))
     picture.image.paste(bar, (8, _SIZE - 132))
-    for label, row in (
-        ((f"{_SCALE_MM} mm", 132), (f"{_SCALE_MM // 2}", 72), ("0", 12)) if in_mm else (("no unit", 12),)
-    ):
+    for label, row in ((f"{_SCALE_MM} mm", 132), (f"{_SCALE_MM // 2}", 72), ("0", 12)) if in_mm else (("no unit", 12),):
         draw.text((22, _SIZE - row), label, "white", _font(12), "lm", stroke_width=1, stroke_fill=_BACKGROUND)
     return picture.jpeg()
 
@@ -143,14 +146,11 @@ def _asymmetry(result: Result) -> bytes:
 @torch.inference_mode()
 def draw_pictures(result: Result) -> dict[str, bytes]:
     """The JPEG of each of `PICTURES`."""
-    assert result.surfaces is not None and result.face_from_scan is not None
-    face, width, to_face = result.surfaces.face, result.surfaces.face_width, result.face_from_scan
-    points = {
-        name: to_face[:3, :3] @ p + to_face[:3, 3] for name, p in result.landmarks.items() if p is not None
-    }
+    assert result.surfaces is not None
+    face, width, points = result.surfaces.face, result.surfaces.face_width, result.face_landmarks
     pictures = [
         _landmarks(result, face, width, points),
-        _crop(result, face, width, points, result.surfaces.registered),
+        _crop(result, face, width, points, result.surfaces),
         _plane(result, face, width, points),
         _asymmetry(result),
     ]

@@ -24,19 +24,20 @@ COMPLETE = 0.55
 _LEFT_AFTER_REPAIR = 0.38
 _FEATURE_SPREAD = 0.2
 _NOSE_FIELD_SIGMA_MM = 10.0
+_COLUMELLA_LEAN_MM = 4.2
 
 # A left cleft of severity 1: how far each place moves. Places are landmarks or canonical positions.
 _NOSE_SHIFTS_MM: list[tuple[str | tuple[float, float, float], tuple[float, float, float]]] = [
     ("se", (0, 0, 0)),
-    ((0, 18, -8), (-3.4, 0, -0.5)),  # dorsum
-    ("prn", (-8.3, -0.6, -1.6)),
-    ("sn", (-11.3, 0.4, 0.6)),
-    ("ls", (-9.0, 3.2, 1.2)),
+    ((0, 18, -8), (-2.6, 0, -0.5)),  # dorsum
+    ("prn", (-4.9, -0.6, -1.2)),
+    ("sn", (-6.5, 0.4, 0.6)),
+    ("ls", (-8.0, 3.2, 1.2)),
     ("sto", (-8.0, 3.2, 1.0)),
     ("sbal_r", (-5.5, 0.3, 0.4)),
     ("ac_r", (-4.0, 0.3, 0.2)),
-    ((-9, -2, -7), (-6.4, 0.4, 0)),  # the other nostril's dome
-    ((9, -2, -7), (-3.6, -2.6, -5.6)),  # the slumped dome
+    ((-9, -2, -7), (-4.4, 0.4, 0)),  # the other nostril's dome
+    ((9, -2, -7), (-2.0, -2.6, -7.0)),  # the slumped dome
     ("sbal_l", (-0.3, -1.2, -3.4)),
     ("ac_l", (1.0, -1.4, -3.4)),
     ("ch_r", (-0.6, 0, 0)),
@@ -54,7 +55,7 @@ class Cleft:
 
     @property
     def type(self) -> str:
-        return ("none", "unilateral", "bilateral")[(self.right > 0) + (self.left > 0)]
+        return ("none", "unilateral", "bilateral")[int(self.right > 0) + int(self.left > 0)]
 
     @property
     def side(self) -> str | None:
@@ -72,6 +73,13 @@ class Cleft:
         return max(self.visible) + 0.3 * min(self.visible)
 
 
+@dataclass(frozen=True)
+class Deformation:
+    shift: Float[Tensor, "V 3"]  # in canonical mm
+    floor: Float[Tensor, " V"]  # from 0 at a cleft's margin to 1 at its bottom
+    lateral_peaks: dict[str, int]  # the vertex of each `cpl` that a gap parts from its `cph`
+
+
 def _factor(rng: Generator) -> float:
     return float(np.exp(rng.normal(0, _FEATURE_SPREAD)))
 
@@ -79,19 +87,19 @@ def _factor(rng: Generator) -> float:
 def _nose_shift(rng: Generator, canonical: Tensor, points: Tensor, severity: float) -> Float[Tensor, "V 3"]:
     places = [points[anatomy.index(at)] if isinstance(at, str) else vector(at) for at, _ in _NOSE_SHIFTS_MM]
     shifts = vector([shift for _, shift in _NOSE_SHIFTS_MM]) * vector([_factor(rng) for _ in range(3)])
-    weights = gaussian_weights(
-        canonical, torch.stack(places), _NOSE_FIELD_SIGMA_MM * rng.uniform(0.9, 1.3), 0.02
-    )
-    wobble = sum(
-        bump(canonical, places[i], 9.0)[:, None] * vector(rng.normal(0, 0.9, 3)) for i in (2, 3, 9, 10)
-    )
-    return (weights @ shifts + wobble) * severity
+    weights = gaussian_weights(canonical, torch.stack(places), _NOSE_FIELD_SIGMA_MM * rng.uniform(0.9, 1.3), 0.02)
+    wobble = sum(bump(canonical, places[i], 9.0)[:, None] * vector(rng.normal(0, 0.9, 3)) for i in (2, 3, 9, 10))
+    # The columella leans: its base goes with the lip, farther than its top.
+    sn, top = points[anatomy.indices("sn c")]
+    base = smoothstep((canonical - top) @ (sn - top) / (sn - top).square().sum(), 0, 1)
+    lean = base * bump(canonical, sn, vector([5, 7, 9])) * _COLUMELLA_LEAN_MM * _factor(rng)
+    return (weights @ shifts + wobble - lean[:, None] * vector([1, 0, 0])) * severity
 
 
 def _lip_shift(
     rng: Generator, canonical: Tensor, points: Tensor, severity: float, repaired: bool
-) -> tuple[Float[Tensor, "V 3"], Float[Tensor, " V"]]:
-    """The parting of the lip, and how far each vertex is from the margin (0) to the floor (1)."""
+) -> tuple[Float[Tensor, "V 3"], Float[Tensor, " V"], int]:
+    """The parting of the lip, how far each vertex is from margin (0) to floor (1), and the lateral peak."""
     x, y, z = canonical.unbind(1)
     sto, sill, peak = (points[anatomy.index(name)] for name in ("sto", "sbal_l", "cph_l"))
     height = (y - sto[1]) / (sill[1] - sto[1])
@@ -102,7 +110,7 @@ def _lip_shift(
         depth, rounding = log_uniform(rng, 1.0, 5.0), rng.uniform(0.9, 2.8)
     else:
         reach = 2.0 if severity >= COMPLETE else 0.25 + 0.8 * severity / COMPLETE * _factor(rng)
-        half_gap = (0.4 + 3.6 * severity) * _factor(rng)
+        half_gap = (0.3 + 5.2 * severity) * _factor(rng)
         lift = (2.0 + 4.0 * severity) * _factor(rng)
         depth, rounding = (3.0 + 13 * severity) * _factor(rng), rng.uniform(1.1, 1.8)
     margin = rng.uniform(-1.5, 3.0) if repaired else 1.5 * rounding + rng.uniform(0, 0.8)
@@ -121,7 +129,8 @@ def _lip_shift(
         ],
         1,
     )
-    return shift, floor * parted * (not repaired)
+    lateral_peak = (canonical - peak - vector([2 * margin, -0.5, -1.5])).norm(dim=1).argmin()
+    return shift, floor * parted * (not repaired), int(lateral_peak)
 
 
 def _premaxilla_shift(rng: Generator, canonical: Tensor, points: Tensor, severity: float) -> Tensor:
@@ -133,10 +142,8 @@ def _premaxilla_shift(rng: Generator, canonical: Tensor, points: Tensor, severit
     return severity * (between[:, None] * jut + tip[:, None] * vector([0, -0.5, -1.5]))
 
 
-def cleft_shift(
-    rng: Generator, model: HeadModel, cleft: Cleft
-) -> tuple[Float[Tensor, "V 3"], Float[Tensor, " V"]]:
-    """Each vertex's displacement in canonical mm, and how far it lies on the floor of a cleft (0 to 1)."""
+def cleft_deformation(rng: Generator, model: HeadModel, cleft: Cleft) -> Deformation:
+    peaks = {}
     shift, floor = torch.zeros_like(model.canonical), torch.zeros_like(model.jaw)
     zone = ((model.canonical - vector([0, -5, -15])).norm(dim=1) < 60).nonzero()[:, 0]
     canonical, points = model.canonical[zone], model.points.on(model.canonical)
@@ -144,19 +151,19 @@ def cleft_shift(
     for sign, severity, visible in zip((-1, 1), (cleft.right, cleft.left), cleft.visible, strict=True):
         if severity > 0:
             flip = vector([sign, 1, 1])
-            lip, on_floor = _lip_shift(rng, canonical * flip, points, severity, cleft.repaired)
-            nose = _nose_shift(
-                rng, canonical * flip, points, visible * (0.7 if cleft.type == "bilateral" else 1)
-            )
+            lip, on_floor, peak = _lip_shift(rng, canonical * flip, points, severity, cleft.repaired)
+            nose = _nose_shift(rng, canonical * flip, points, visible * (0.7 if cleft.type == "bilateral" else 1))
             shift[zone] += (lip + nose) * flip * upper[:, None]
             floor[zone] += on_floor * upper
+            if not cleft.repaired:
+                peaks["cpl_l" if sign > 0 else "cpl_r"] = int(zone[peak])
     if cleft.type == "bilateral":
         shift[zone] += _premaxilla_shift(rng, canonical, points, min(cleft.visible)) * upper[:, None]
-    return shift, floor
+    return Deformation(shift, floor, peaks)
 
 
 def deviation_shift(rng: Generator, model: HeadModel, sideways_mm: float) -> Float[Tensor, "V 3"]:
     """A nose pushed aside without regard to any cleft, in canonical mm."""
     centre = vector([0, rng.uniform(-10, 4), rng.uniform(-8, 0)])
-    push = bump(model.canonical, centre, rng.uniform(9, 20) * vector(rng.uniform(0.85, 1.2, 3)))
+    push = bump(model.canonical, centre, rng.uniform(8, 20) * vector(rng.uniform(0.85, 1.2, 3)))
     return push[:, None] * vector([1, *rng.normal(0, 0.15, 2)]) * sideways_mm

@@ -9,15 +9,15 @@ from tqdm import tqdm
 from facenet3d import anatomy
 from facenet3d.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
-from facenet3d.formats.landmarks import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.tables import table_bytes
+from facenet3d.formats.truth import TRUTH_TABLE, Truth
+from facenet3d.geometry.mesh import area_vectors, take
+from facenet3d.result import Mesh, Plane
 from facenet3d.simulation.clefts import Cleft
-from facenet3d.simulation.heads import shipped_basis
 from facenet3d.simulation.scans import SIMULATOR_VERSION, SimulatedScan, simulate_scan
 from facenet3d.simulation.subjects import Subject, generator
 
-TRUTH = "truth.csv"
 MANIFEST = "manifest.csv"
 _DEMO = {
     "control": Subject(0.3, Cleft()),
@@ -32,35 +32,41 @@ def demo_scans() -> Iterator[tuple[str, SimulatedScan]]:
         yield name, simulate_scan(generator("user", 0, number), subject)
 
 
-def _write_scan(folder: Path, name: str, scan: SimulatedScan) -> dict[str, object]:
-    """Writes the scan in its raw pose, and gives its row of the truth and of the manifest."""
-    pose, subject = scan.scan_from_face, scan.subject
-    comment = f"simulated by facenet3d, simulator version {SIMULATOR_VERSION}"
-    mesh = ply_bytes(
-        pose(scan.mesh.vertices).numpy(), scan.mesh.faces.numpy(), comment, {"part": scan.mesh.parts.numpy()}
-    )
-    write_atomically(folder / f"{name}.ply", mesh)
-    points = zip(anatomy.LANDMARKS, pose(scan.points).numpy(), scan.on_scan, strict=False)
-    write_atomically(
-        folder / f"{name}.landmarks.csv", landmark_table_bytes({n: p for n, p, seen in points if seen})
-    )
+def raw_pose(scan: SimulatedScan) -> tuple[Mesh, Truth]:
+    """The scan as a scanner would deliver it, and the truth in that frame."""
+    pose, cleft = scan.scan_from_face, scan.subject.cleft
+    vertices = pose(scan.mesh.vertices)
+    corners = take(vertices, scan.mesh.faces)
+    dense = {
+        "triangle_centres": corners.mean(1),
+        "triangle_areas": area_vectors(corners).norm(dim=1),
+        "triangle_parts": take(scan.mesh.parts, scan.mesh.faces).amax(1).byte(),
+    }
+    dense["cleft_extent"] = torch.tensor(scan.cleft_extent)
     if scan.correspondence is not None:
-        # Not named .ply, which `analyze` would take for a scan.
-        registered = ply_bytes(
-            pose(scan.correspondence).numpy(), shipped_basis()["template_faces"].numpy(), comment
-        )
-        write_atomically(folder / f"{name}.correspondence", registered)
+        dense["correspondence"] = pose(scan.correspondence)
+    points = zip(anatomy.LANDMARKS, pose(scan.points).numpy(), scan.on_scan, strict=False)
     normal = pose.rotation[:, 0]
-    plane = torch.cat([normal, (normal @ pose.translation)[None]]).tolist()
-    return dict(zip(("plane_nx", "plane_ny", "plane_nz", "plane_d"), plane, strict=True)) | {
-        "scan": name,
-        "cleft_type": subject.cleft.type,
-        "cleft_side": subject.cleft.side,
-        "severity": subject.cleft.severity,
-        "repaired": subject.cleft.repaired,
-        "mood": subject.mood,
-        "age_days": round(subject.age_years * 365.25),
-        "recorded_side": subject.cleft.side or subject.cleft.type,
+    return Mesh(vertices.numpy(), scan.mesh.faces.numpy()), Truth(
+        {name: point for name, point, seen in points if seen},
+        Plane(normal.numpy(), float(normal @ pose.translation)),
+        cleft.type,
+        cleft.side,
+        cleft.severity,
+        {name: values.numpy() for name, values in dense.items()},
+    )
+
+
+def _write_scan(path: Path, scan: SimulatedScan) -> dict[str, object]:
+    """Writes a scan with its labels, and gives its row of the truth and of the manifest."""
+    mesh, truth = raw_pose(scan)
+    comment = f"simulated by facenet3d, simulator version {SIMULATOR_VERSION}"
+    write_atomically(path, ply_bytes(mesh.vertices, mesh.faces, comment))
+    return truth.write_beside(path) | {
+        "repaired": scan.subject.cleft.repaired,
+        "mood": scan.subject.mood,
+        "age_days": round(scan.subject.age_years * 365.25),
+        "recorded_side": truth.cleft_side or truth.cleft_type,
     }
 
 
@@ -71,6 +77,6 @@ def write_cohort(folder: Path, scans: Iterable[tuple[str, SimulatedScan]], count
         raise UsageError(f"{folder} is not empty: choose another folder for the simulated scans")
     folder.mkdir(parents=True, exist_ok=True)
     marker.touch()
-    rows = [_write_scan(folder, name, scan) for name, scan in tqdm(scans, "simulating", count, unit="scan")]
-    write_atomically(folder / TRUTH, table_bytes(list(dict.fromkeys(["scan", *rows[0]])), rows))
+    rows = [_write_scan(folder / f"{name}.ply", scan) for name, scan in tqdm(scans, "simulating", count, unit="scan")]
+    write_atomically(folder / TRUTH_TABLE, table_bytes(list(rows[0]), rows))
     write_atomically(folder / MANIFEST, table_bytes(["scan", "age_days", "recorded_side"], rows))

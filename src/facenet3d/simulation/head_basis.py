@@ -10,7 +10,7 @@ from torch import Tensor
 
 from facenet3d import anatomy
 from facenet3d.geometry.mesh import compact
-from facenet3d.simulation.heads import ADULT, AGES_YEARS, EXPRESSIONS, HeadModel, mirror
+from facenet3d.simulation.heads import ADULT, EXPRESSIONS, HeadModel, mirror
 from facenet3d.simulation.template_mesh import build_template_mesh
 
 #: anny's `age` parameter at each of `AGES_YEARS`.
@@ -27,10 +27,10 @@ _POINT_VERTICES = {
     "se": (134,),
     "prn": (297, 5054),
     "sn": (343,),
-    "ls": (362, 455),
+    "ls": (455,),
     "sto": (468, 474),
     "sti": (493,),
-    "li": (492, 496),
+    "li": (496,),
     "sl": (491,),
     "gn": (5225,),
     "en": (4869,),
@@ -38,9 +38,17 @@ _POINT_VERTICES = {
     "al": (340, 5055),
     "ac": (5051, 5056),
     "sbal": (333, 358),
-    "cph": (355, 356, 450, 456),
-    "ch": (402, 423),
+    "cph": (450, 456),
+    "cpl": (450, 456),
+    "ch": (422, 423),
     "t": (5661, 5715),
+    "g": (169, 220),
+    "md": (164,),
+    "c": (307, 312),
+    "pg": (733, 5162),
+    "nt": (274, 327),
+    "nm": (303, 329),
+    "nl": (323, 326),
 }
 
 
@@ -55,9 +63,7 @@ def build_head_basis() -> dict[str, Tensor]:
         actions: dict | None = None,
         **traits: float,
     ) -> Tensor:
-        output = model(
-            phenotype_kwargs={"age": age, **traits}, local_changes_kwargs=local, facial_actions=actions
-        )
+        output = model(phenotype_kwargs={"age": age, **traits}, local_changes_kwargs=local, facial_actions=actions)
         x, y, z = output["rest_vertices"][0].detach().float().unbind(1)
         return 1000 * torch.stack([x, z, -y], 1)
 
@@ -97,8 +103,7 @@ def build_head_basis() -> dict[str, Tensor]:
     basis = {
         "faces": faces.int(),
         "shapes": torch.stack([at_age(age) for age in _ANNY_AGES])[:, :, kept].half(),
-        "identity": torch.stack([both_sides(n, 1.0) - both_sides(n, -1.0) for n in labels])[:, kept].half()
-        / 2,
+        "identity": torch.stack([both_sides(n, 1.0) - both_sides(n, -1.0) for n in labels])[:, kept].half() / 2,
         "expressions": torch.stack([body(actions=each) - adult for each in actions])[:, kept].half(),
         "ear": (ear > 0.9 * ear.max())[kept],
         "points": point_weights @ neutral,

@@ -4,11 +4,9 @@ Every vertex has a *canonical* position: its place on the neutral adult, in mm f
 Clefts, hair and parts are laid out there, so that they fit any head.
 """
 
-import json
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,14 +16,11 @@ from safetensors.torch import load
 from scipy import sparse
 from torch import Tensor
 
-from facenet3d import anatomy
 from facenet3d.anatomy import Part
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.filters import smoothstep
-from facenet3d.geometry.mesh import MeshBatch, area_vectors, compact, sum_by, take
-from facenet3d.geometry.neighbours import neighbour_search
+from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
 from facenet3d.geometry.transforms import procrustes
-from facenet3d.geometry.warps import spline_weights
 from facenet3d.simulation.noise import bump, normal, smooth_field, vector
 from facenet3d.simulation.refinement import refine
 
@@ -57,8 +52,6 @@ EXPRESSIONS = ("eyeBlink", *sorted({action for mood in MOODS.values() for action
 
 # Smooth warps beyond the shape targets: wavelength, symmetric and asymmetric amplitude, in canonical mm.
 _WARPS_MM = ((170.0, 1.8, 0.55), (65.0, 0.7, 0.22), (25.0, 0.22, 0.08))
-_ICT_LOWER_LIP_VERTEX = 5517
-_ICT_NECK_BASE_MM = -125.0
 
 
 def mirror(points: Float[Tensor, "... 3"]) -> Float[Tensor, "... 3"]:
@@ -111,7 +104,7 @@ class HeadModel:
     template: Attachment | None = None
 
     @classmethod
-    def _refined(
+    def refined(
         cls, basis: dict[str, Tensor], identity_sd: tuple[float, ...], canonical: Tensor, ear: Tensor
     ) -> "HeadModel":
         coarse_faces = basis["faces"].long()
@@ -144,7 +137,7 @@ class HeadModel:
 
     @classmethod
     def from_basis(cls, basis: dict[str, Tensor]) -> "HeadModel":
-        return cls._refined(basis, (0.08, 0.1, 0.14, 0.17, 0.17), basis["neutral"], basis["ear"])
+        return cls.refined(basis, (0.08, 0.1, 0.14, 0.17, 0.17), basis["neutral"], basis["ear"])
 
     def fine(self, coarse: Float[Tensor, "U 3"]) -> Float[Tensor, "V 3"]:
         return vector(self.refinement @ coarse.numpy())
@@ -176,18 +169,13 @@ class HeadModel:
 
         limits = MOODS[mood]
         strength = rng.uniform(0.4, 1)
-        weights = vector(
-            [limits.get(name, 0) * strength * rng.uniform(0.2, 1) ** 0.7 for name in EXPRESSIONS]
-        )
+        weights = vector([limits.get(name, 0) * strength * rng.uniform(0.2, 1) ** 0.7 for name in EXPRESSIONS])
         if mood == "calm":
             weights *= vector(rng.random(len(weights)) < 0.4)
         closed = mood == "asleep" or (mood == "cry" and rng.random() < 0.6)
         weights[0] = rng.uniform(0.85, 1) if closed else rng.uniform(0, 0.3)
         lopsided = 1 + rng.normal(0, 0.08) * (mean[:, :1] / (20 * size)).tanh()
-        head = (
-            head
-            + torch.tensordot(weights * size * (0.9 if size < 0.8 else 1), self.expressions, 1) * lopsided
-        )
+        head = head + torch.tensordot(weights * size * (0.9 if size < 0.8 else 1), self.expressions, 1) * lopsided
         growth = rng.normal(1, 0.035)
         return self.fine(head * growth * vector(rng.normal([1, 1.015, 1], 0.025))), size * growth
 
@@ -203,50 +191,3 @@ def shipped_heads() -> HeadModel:
     basis = shipped_basis()
     template = Attachment(basis["template_corners"].long(), basis["template_weights"])
     return replace(HeadModel.from_basis(basis), template=template)
-
-
-@cache
-def ict_heads(folder: Path) -> HeadModel:
-    """ICT-FaceKit's adults, made younger and older by the growth of the shipped heads."""
-    kit, basis = np.load(folder / "ict_facekit.npz"), shipped_basis()
-    labelled = json.loads((folder / "ict_landmarks.json").read_text(encoding="utf-8"))["landmarks"]
-    points = vector(
-        kit["vertices"][[*(labelled[n]["vertex"] for n in anatomy.LANDMARKS), _ICT_LOWER_LIP_VERTEX]]
-    )
-    shift = (basis["points"] - points)[anatomy.STABLE].mean(0)
-    neutral, points = vector(kit["vertices"]) + shift, points + shift
-    faces = torch.from_numpy(kit["triangles"]).long()
-    kept, faces = compact(faces[(neutral[faces, 1] > _ICT_NECK_BASE_MM).all(1)], len(neutral))
-    neutral = neutral[kept]
-
-    anchors = slice(len(anatomy.LANDMARKS))
-    canonical = spline_weights(neutral, points[anchors]) @ basis["points"][anchors]
-    nearest = neighbour_search(basis["neutral"][None])(canonical[None], 1)[0, :, 0]
-    at_landmarks = torch.cdist(basis["points"][anchors], basis["neutral"]).argmin(1).tolist()
-    controls = sorted({*at_landmarks, *_spread_out(basis["neutral"], 120)})
-    growth = basis["shapes"].float()[:, :6].mean(1)[:, controls]
-    sizes = procrustes(growth[ADULT], growth).scale[:, None, None]
-    shapes = spline_weights(canonical, growth[ADULT]) @ growth + sizes**2 * (neutral - canonical)
-    names = list(kit["expression_names"])
-    actions = vector([[float(name.startswith(action)) for name in names] for action in EXPRESSIONS])
-    ict = {
-        "faces": faces,
-        "shapes": shapes[:, None],
-        "identity": vector(kit["identity_modes"])[:, kept],
-        "expressions": torch.tensordot(actions, vector(kit["expression_modes"])[:, kept], 1),
-        "points": spline_weights(points, points[anchors]) @ basis["points"][anchors],
-    }
-    return HeadModel._refined(ict, (0.4, 0.48, 0.75, 1.0, 1.0), canonical, basis["ear"][nearest])
-
-
-def _spread_out(points: Float[Tensor, "N 3"], count: int) -> list[int]:
-    """Farthest-point sampling of mirror pairs."""
-    chosen: list[int] = []
-    distance = points[:, 2] + 1e3  # starts at the nose tip
-    while len(chosen) < count:
-        farthest = points[distance.argmax()]
-        for target in (farthest, mirror(farthest)):
-            gap = (points - target).norm(dim=1)
-            chosen.append(int(gap.argmin()))
-            distance = torch.minimum(distance, gap)
-    return chosen

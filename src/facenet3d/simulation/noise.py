@@ -14,7 +14,7 @@ from facenet3d.geometry.transforms import rotation_from_vector
 _WAVES = 12
 
 
-def vector(values: Sequence[float] | np.ndarray) -> Tensor:
+def vector(values: Sequence[object] | np.ndarray) -> Tensor:
     return torch.from_numpy(np.asarray(values, dtype=np.float32))
 
 
@@ -26,9 +26,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
-def smooth_field(
-    rng: Generator, points: Float[Tensor, "... 3"], wavelength: float, channels: int = 1
-) -> Tensor:
+def smooth_field(rng: Generator, points: Float[Tensor, "... 3"], wavelength: float, channels: int = 1) -> Tensor:
     """A random function (..., channels) of position with unit variance: a sum of plane waves."""
     frequencies = normal(rng, 3, _WAVES) * (2 * np.pi / wavelength / 3**0.5)
     waves = (points @ frequencies + vector(rng.uniform(0, 2 * np.pi, _WAVES))).sin()

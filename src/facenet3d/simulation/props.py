@@ -1,4 +1,4 @@
-"""What a scanner sees besides the head: clothes, blankets, hands, glasses and teeth. All in the face frame."""
+"""What a scanner sees besides the head: clothes, hands, glasses, tubes and teeth. All in the face frame."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float, Int
 from numpy.random import Generator
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import interpolate, normalize
 
 from facenet3d import anatomy
 from facenet3d.anatomy import Part
@@ -74,9 +74,7 @@ def clothes(rng: Generator, points: Float[Tensor, "K 3"], size: float) -> Piece:
         pieces.append(collar + 2 * smooth_field(rng, collar, 45, 3))
     turn = random_turn(rng, vector([7, 16, 6]))
     neck = vector([0, chin[1] - neck_mm, ears[2] + size * rng.uniform(-12, 12)])
-    column = (ears - size * vector([0, 45, 0])).lerp(
-        neck - vector([0, 40, 0]), torch.linspace(0, 1, 24)[:, None]
-    )
+    column = (ears - size * vector([0, 45, 0])).lerp(neck - vector([0, 40, 0]), torch.linspace(0, 1, 24)[:, None])
     skin = Piece.from_grid(_tube(column, size * rng.uniform(48, 58), 48), Part.NECK)
     return Piece.join([skin, *(Piece.from_grid(each @ turn.T + neck, Part.CLOTHING) for each in pieces)])
 
@@ -87,9 +85,7 @@ def blanket(rng: Generator, points: Float[Tensor, "K 3"], size: float) -> Piece:
     x, y = torch.meshgrid(steps, -steps * rng.uniform(0.7, 1.3), indexing="xy")
     sheet = torch.stack([x, y, rng.uniform(-0.1, 0.35) * (x**2 / steps[-1])], -1)
     sheet[..., 2:] += _folds(rng, sheet, rng.uniform(1, 9)) + 10 * smooth_field(rng, sheet, 250)
-    behind = points[anatomy.indices("t")].mean(0) + size * vector(
-        [*rng.normal([0, -60], 50), -rng.uniform(65, 130)]
-    )
+    behind = points[anatomy.indices("t")].mean(0) + size * vector([*rng.normal([0, -60], 50), -rng.uniform(65, 130)])
     return Piece.from_grid(sheet @ random_turn(rng, 8).T + behind, Part.CLOTHING)
 
 
@@ -132,13 +128,43 @@ def glasses(rng: Generator, points: Float[Tensor, "K 3"], size: float) -> Piece:
     around, steps = torch.linspace(0, 2 * np.pi, 48), torch.linspace(0, 1, 24)[:, None]
     width, height, radius = size * rng.uniform(23, 28), size * rng.uniform(12, 22), rng.uniform(0.9, 2.8)
     outline = normalize(torch.stack([around.cos(), around.sin(), 0 * around], 1), p=rng.uniform(2, 5), dim=1)
+    lenses, with_lenses = [], rng.random() < 0.25
     paths, wrap = [bridge + size * (2 * steps - 1) * vector([9, 0, 0])], rng.uniform(0.001, 0.003)
     for side, ear in zip((-1, 1), points[anatomy.indices("t")], strict=True):
         rim = outline * vector([width, height, 0]) + vector([side * (width + 8 * size), -0.35 * height, 0])
         rim[:, 2] -= wrap * rim[:, 0] ** 2
+        lenses.append(bridge + rim.mean(0).lerp(rim, steps[::3, :, None] * 1.09))
         hinge = bridge + rim[(side * rim[:, 0]).argmax()] + vector([side * 3, 0.4 * height, 0])
         paths += [bridge + rim, hinge.lerp(ear + size * vector([side * 7, 20, -12]), steps)]
-    return Piece.join([Piece.from_grid(_tube(path, radius, 7), Part.GLASSES) for path in paths])
+    grids = [_tube(path, radius, 7) for path in paths] + lenses * with_lenses
+    return Piece.join([Piece.from_grid(grid, Part.GLASSES) for grid in grids])
+
+
+def feeding_tube(rng: Generator, points: Float[Tensor, "K 3"], size: float) -> Piece:
+    """Out of a nostril and back across the cheek."""
+    side = str(rng.choice(anatomy.SIDES))
+    nostril, base, eye, ear = points[anatomy.indices(f"nt_{side} sbal_{side} ex_{side} t_{side}")]
+    out = vector([ear[0].sign(), 0, 0])
+    cheek = vector([eye[0], base[1], base[2]]) + size * (8 * out + vector([0, rng.normal(0, 5), rng.uniform(-9, -2)]))
+    path = torch.stack(
+        [
+            nostril.lerp(base, 0.5),
+            base + size * vector([0, -7, 7]),
+            cheek,
+            ear.lerp(cheek, 0.5) + size * 17 * out,
+            ear + size * 8 * out,
+        ]
+    )
+    path = interpolate(path.T[None], 40, mode="linear", align_corners=True)[0].T
+    return Piece.from_grid(_tube(path + 0.8 * smooth_field(rng, path, 50, 3), rng.uniform(1, 2)), Part.HAND)
+
+
+def pacifier(rng: Generator, points: Float[Tensor, "K 3"], size: float) -> Piece:
+    shield = _ellipsoid(size * vector([rng.uniform(28, 38), rng.uniform(18, 25), 3]), 16)
+    shield[..., 2] -= 0.008 / size * shield[..., 0] ** 2
+    knob = _ellipsoid(size * vector([13, 11, rng.uniform(8, 18)]), 12) + vector([0, 0, 5])
+    mouth = points[anatomy.indices("sto sti")].mean(0) + size * vector([0, -3, rng.uniform(8, 12)])
+    return Piece.join([Piece.from_grid(grid + mouth, Part.HAND) for grid in (shield, knob)])
 
 
 def teeth(rng: Generator, points: Float[Tensor, "K 3"], size: float) -> Piece:
@@ -147,7 +173,5 @@ def teeth(rng: Generator, points: Float[Tensor, "K 3"], size: float) -> Piece:
     across, down = torch.meshgrid(torch.linspace(-1, 1, 16), torch.linspace(0, 1, 6), indexing="xy")
     middle = (upper + vector([0, 3, 0])).lerp(lower - vector([0, 4, 0]), down[..., None])
     corner = torch.where(across[..., None] < 0, right, left)
-    arch = middle + (corner - upper.lerp(lower, 0.5)) * torch.stack(
-        [across.abs(), 0.5 * across**2, across**2], -1
-    )
+    arch = middle + (corner - upper.lerp(lower, 0.5)) * torch.stack([across.abs(), 0.5 * across**2, across**2], -1)
     return Piece.from_grid(arch - vector([0, 0, size * rng.uniform(2.5, 9)]), Part.FACE)

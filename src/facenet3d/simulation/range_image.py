@@ -55,15 +55,11 @@ class RangeImage:
         local = (vertices - origin) @ _AXES.T
         angle = torch.atan2(local[:, :2].norm(dim=1), local[:, 2])
         flat = normalize(local[:, :2], dim=1) * (angle / (angle + _FALLOFF_RAD) / _RIM)[:, None]
-        mesh = MeshBatch.pack(
-            [torch.cat([flat, local.norm(dim=1, keepdim=True) / _MM_PER_DEPTH], 1)], [faces]
-        )
+        mesh = MeshBatch.pack([torch.cat([flat, local.norm(dim=1, keepdim=True) / _MM_PER_DEPTH], 1)], [faces])
         faces = take(faces, mesh.all_corners(angle < _WIDEST_RAD).nonzero()[:, 0])
         raster = rasterize(MeshBatch.pack([mesh.vertices], [faces]), size)
         hit = raster.faces[0] >= 0
-        return cls(
-            origin, raster.depth[0] * _MM_PER_DEPTH * hit, hit, take(faces[:, 0], raster.faces[0] * hit)
-        )
+        return cls(origin, raster.depth[0] * _MM_PER_DEPTH * hit, hit, take(faces[:, 0], raster.faces[0] * hit))
 
     def points(self) -> Float[Tensor, "H W 3"]:
         return self.origin + rays(len(self.radius)) * self.radius[..., None]

@@ -18,16 +18,12 @@ def _split(faces: Tensor, midpoints: Tensor, lengths: Tensor) -> Tensor:
     """Cuts each face at the midpoints (F, 3) of its edges, longest edge first; -1 is no midpoint."""
     for _ in range(3):
         turn = (lengths * (midpoints >= 0)).argmax(1, keepdim=True)
-        faces, midpoints, lengths = (
-            x.gather(1, (turn + torch.arange(3)) % 3) for x in (faces, midpoints, lengths)
-        )
+        faces, midpoints, lengths = (x.gather(1, (turn + torch.arange(3)) % 3) for x in (faces, midpoints, lengths))
         cut = midpoints[:, 0] >= 0
         (a, b, c), (m, bc, ca) = faces[cut].T, midpoints[cut].T
         none = torch.full_like(m, -1)
         faces = torch.cat([faces[~cut], torch.stack([a, m, c], 1), torch.stack([m, b, c], 1)])
-        midpoints = torch.cat(
-            [midpoints[~cut], torch.stack([none, none, ca], 1), torch.stack([none, bc, none], 1)]
-        )
+        midpoints = torch.cat([midpoints[~cut], torch.stack([none, none, ca], 1), torch.stack([none, bc, none], 1)])
         lengths = torch.cat([lengths[~cut], lengths[cut], lengths[cut]])
     return faces
 

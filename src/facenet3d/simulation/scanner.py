@@ -17,6 +17,8 @@ from facenet3d.geometry.mesh import compact, sum_by, take, vertex_normals
 from facenet3d.geometry.rendering import look_up, splat
 from facenet3d.geometry.topology import merge_vertices
 from facenet3d.geometry.transforms import frame_from_axes
+from facenet3d.simulation import coverings
+from facenet3d.simulation.coverings import grain
 from facenet3d.simulation.noise import (
     any_rotation,
     bump,
@@ -28,8 +30,7 @@ from facenet3d.simulation.noise import (
 )
 from facenet3d.simulation.props import Piece
 from facenet3d.simulation.range_image import RangeImage
-
-IMAGE_SIZE = 288
+from facenet3d.simulation.subjects import Subject
 
 # The directions from the head to the cameras.
 _FACE_RIG = [(-1, -0.3, 0.8), (1, -0.3, 0.8), (0, 0.1, 1)]
@@ -40,71 +41,55 @@ _RIGS = (
 )
 
 
-def _grain(rng: Generator, sigma_px: float) -> Float[Tensor, "H W"]:
-    field = gaussian_blur(normal(rng, IMAGE_SIZE, IMAGE_SIZE), sigma_px)
-    return field / field.std()
-
-
-def _hair(rng: Generator, canonical: Tensor, parts: Tensor, age_years: float) -> tuple[Tensor, Tensor]:
-    """Hair, brows and beard: their thickness in canonical mm, and where hair hides the skin."""
-    x, y, z = canonical.unbind(-1)
-    thickness, hidden = torch.zeros_like(x), torch.zeros_like(x, dtype=torch.bool)
-    grown = age_years > 1.5
-    if rng.random() < (0.8 if grown else 0.35):
-        hairline = rng.uniform(68, 108) - 55 * smoothstep(z, -45, -100) - 85 * smoothstep(z, -125, -165)
-        cover = smoothstep(y - hairline + 5 * _grain(rng, 6), 0, 18) * (parts != Part.EAR)
-        if grown and rng.random() < 0.35:
-            long = smoothstep(z, rng.uniform(-85, -65), -115) * smoothstep(y, -rng.uniform(40, 140), -20)
-            cover, hidden = torch.maximum(cover, long), (long > 0.3) & (parts == Part.EAR)
-        lumps = (
-            1 + 0.2 * smooth_field(rng, canonical, 70)[..., 0] + rng.uniform(0.01, 0.06) * _grain(rng, 1.5)
-        )
-        thickness += cover * lumps * (rng.uniform(4, 22) if grown else rng.uniform(1, 6))
-        hidden |= thickness > 3
-    if age_years > 12:
-        brow = bump(
-            torch.stack([x.abs(), y + 0.012 * (x.abs() - 35) ** 2, z], -1),
-            vector([32, 56, -25]),
-            vector([14, 3.5, 99]),
-        )
-        thickness += brow * rng.uniform(0, 1.8) * (1 + 0.4 * _grain(rng, 1))
-    if age_years > 18 and rng.random() < 0.25:
-        lips = bump(canonical, vector([0, -33, -15]), vector([20, 7, 99]))
-        beard = smoothstep(y - 0.012 * x**2, -11, -20) * smoothstep(z, -105, -80) * smoothstep(y, -110, -85)
-        beard *= smoothstep(lips, 0.75, 0.3) * smoothstep(x.abs(), rng.choice([38, 120]), 25)
-        length = log_uniform(rng, 1, 6) * (1 + smoothstep(y, -45, -75))
-        thickness += beard * (length * (1 + 0.15 * _grain(rng, 4)) + rng.uniform(0.1, 0.6) * _grain(rng, 1.3))
-    return thickness, hidden
-
-
-def reconstruct(
-    rng: Generator, image: RangeImage, canonical: Tensor, parts: Tensor, size: float, age_years: float
-) -> Piece:
-    """The head's sheet with hair, and with the detail lost that stereo matching loses."""
-    canonical, parts = take(canonical, image.vertex), take(parts, image.vertex)
+def _blurred(rng: Generator, image: RangeImage, canonical: Tensor, size: float) -> Float[Tensor, "H W"]:
+    """The radius less the detail that stereo matching loses, above all in eyes and nostrils, and with its noise."""
     folded = torch.cat([canonical[..., :1].abs(), canonical[..., 1:]], -1)
-    eyes = gaussian_blur(smoothstep(bump(folded, vector([31, 39, -33]), vector([14, 8, 14])), 0.2, 0.6), 2)
-    nostrils = gaussian_blur(smoothstep(bump(folded, vector([8, -3, -14]), vector([6, 6, 9])), 0.2, 0.6), 2)
-
-    radius = image.radius
-    filled = close_pits(radius, int(rng.integers(1, 5)))
-    radius = torch.maximum(radius, filled - size * log_uniform(rng, 2, 16))
-    radius = radius.lerp(
-        filled, (eyes * rng.uniform(0, 1) ** 2 + nostrils * rng.uniform(0, 0.9)).clamp_max(1)
+    eyes, nostrils = (
+        gaussian_blur(smoothstep(bump(folded, vector(centre), vector(radii)), 0.2, 0.6), 2)
+        for centre, radii in (([31, 39, -33], [14, 8, 14]), ([8, -3, -14], [6, 6, 9]))
     )
+    filled = close_pits(image.radius, int(rng.integers(1, 5)))
+    radius = torch.maximum(image.radius, filled - size * log_uniform(rng, 2, 16))
+    radius = radius.lerp(filled, (eyes * rng.random() ** 2 + nostrils * rng.uniform(0, 0.9)).clamp_max(1))
     radius = masked_blur(radius, image.hit, log_uniform(rng, 0.4, 1.5))
     soft = masked_blur(radius, image.hit, rng.uniform(1.2, 3.2))
     radius = radius.lerp(soft, eyes * rng.uniform(0, 1.1)).lerp(soft, (rng.random() < 0.12) * 0.9)
 
-    thickness, hidden = _hair(rng, canonical, parts, age_years)
-    over_ears = gaussian_blur((hidden & (parts == Part.EAR)).float(), 4).mul(2).clamp_max(1)
-    radius = radius.lerp(masked_blur(radius, image.hit, 7), over_ears)
-    noise = log_uniform(rng, 0.01, 0.14) * _grain(rng, rng.uniform(0.7, 2)) + rng.uniform(0, 0.12) * _grain(
-        rng, 5
-    )
-    noise += eyes * log_uniform(rng, 0.05, 0.7) * _grain(rng, rng.uniform(1.2, 3.5))
-    image = replace(image, radius=radius + size * gaussian_blur(thickness, 0.8) + noise)
-    return Piece(image.points().flatten(0, 1), image.faces(), parts.masked_fill(hidden, Part.SCALP).flatten())
+    cheap_scanner = 3 if size > 0.8 and rng.random() < 0.1 else 1
+    noise = log_uniform(rng, 0.01, 0.14) * grain(rng, radius, rng.uniform(0.7, 2))
+    noise += rng.uniform(0, 0.12) * grain(rng, radius, 5)
+    in_eyes = eyes * log_uniform(rng, 0.05, 0.7) * grain(rng, radius, rng.uniform(1.2, 3.5))
+    return radius + cheap_scanner * noise + in_eyes
+
+
+def reconstruct(
+    rng: Generator, image: RangeImage, canonical: Tensor, parts: Tensor, size: float, subject: Subject
+) -> Piece:
+    """The head's sheet as a scanner gives it, with hair and whatever else lies on the skin."""
+    canonical, parts = take(canonical, image.vertex), take(parts, image.vertex)
+    radius, age = _blurred(rng, image, canonical, size), subject.age_years
+    thickness, skin = torch.zeros_like(radius), parts == Part.FACE
+    for make, chance in (
+        (coverings.brows, age > 12),
+        (coverings.beard, 0.27 * (age > 18)),
+        (coverings.creases, 0.7 if subject.mood in ("smile", "cry") or age > 35 else 0.15),
+    ):
+        if rng.random() < chance:
+            thickness += make(rng, canonical) * (parts <= Part.NECK)
+    if rng.random() < (0.8 if age > 1.5 else 0.35):
+        hair, hidden = coverings.hair(rng, canonical, parts, age > 1.5)
+        over_ears = gaussian_blur((hidden & (parts == Part.EAR)).float(), 4).mul(2).clamp_max(1)
+        radius = radius.lerp(masked_blur(radius, image.hit, 7), over_ears)
+        thickness, parts = thickness + hair, parts.masked_fill(hidden, Part.SCALP)
+    if subject.mishap == "tape":
+        strip = coverings.tape(rng, canonical) & skin
+        bridged = masked_blur(close_pits(radius, 10), image.hit, 2) + rng.uniform(0.5, 1.2)
+        radius, parts = (
+            radius.lerp(bridged, gaussian_blur(strip.float(), 0.8)),
+            parts.masked_fill(strip, Part.HAND),
+        )
+    image = replace(image, radius=radius + size * gaussian_blur(thickness, 0.8))
+    return Piece(image.points().flatten(0, 1), image.faces(), parts.flatten())
 
 
 def keep_vertices(piece: Piece, keep: Tensor) -> Piece:
@@ -142,7 +127,7 @@ def seen_by_cameras(rng: Generator, scene: Piece, size: float) -> Tensor:
     return (unhidden & ((facing > rng.uniform(0, 0.3)) | central)).any(0)
 
 
-def damage(rng: Generator, scene: Piece, size: float) -> Piece:
+def damage(rng: Generator, scene: Piece, points: Float[Tensor, "K 3"], size: float, eye_holes: float) -> Piece:
     """Holes in hair, clothes and shiny eyes, and spikes."""
     rough = (scene.parts == Part.SCALP) | (scene.parts == Part.CLOTHING)
     patches = smooth_field(rng, scene.vertices, rng.uniform(25, 90))[:, 0]
@@ -150,6 +135,10 @@ def damage(rng: Generator, scene: Piece, size: float) -> Piece:
     for _ in range(rng.poisson(0.7)):
         offset = scene.vertices - scene.vertices[rng.integers(len(keep))]
         keep &= dot(offset, offset) > (size * rng.uniform(2, 7)) ** 2
+    if rng.random() < eye_holes:
+        for eye in (points[anatomy.indices("en")] + points[anatomy.indices("ex")]) / 2:
+            radii = size * rng.uniform(0.5, 1.5) * vector([11, 6, 12])
+            keep &= bump(scene.vertices, eye + 3 * normal(rng, 3), radii) < 0.6 + 0.08 * patches
     vertices = scene.vertices.clone()
     spikes = torch.from_numpy(rng.integers(len(keep), size=rng.choice([0, 0, 6, 40])))
     length = torch.where(scene.parts[spikes] <= Part.EAR, 1.2, 12.0)[:, None]
@@ -167,3 +156,14 @@ def trim(rng: Generator, scene: Piece, points: Float[Tensor, "K 3"], size: float
     outline = across + ((2 * y - top - bottom) / (top - bottom)).abs() ** power
     back = np.interp(rng.random(), [0, 1], [0.65, 1.3]) * (ear[2] - brow[2]) + brow[2]
     return keep_vertices(scene, (outline < 1) & (z > back))
+
+
+def spoil(rng: Generator, scene: Piece, points: Float[Tensor, "K 3"], size: float, mishap: str) -> Piece:
+    """A large hole in the face, or a cut straight through it."""
+    offset = scene.vertices - points[rng.choice(anatomy.indices("se prn sn sto sl en ex al ch"))]
+    offset += size * 6 * normal(rng, 3) + 2 * smooth_field(rng, scene.vertices, 30, 3)
+    if mishap == "hole":
+        return keep_vertices(scene, offset.norm(dim=1) > size * rng.uniform(8, 30))
+    side = offset @ vector([*rng.normal(size=2), 0])
+    # The larger part stays.
+    return keep_vertices(scene, side * side[scene.parts == Part.FACE].median() > 0)

@@ -11,8 +11,9 @@ from facenet3d.simulation.clefts import Cleft
 from facenet3d.simulation.noise import log_uniform
 
 #: Every split has its own stream of random numbers, so no seed puts a test scan into training.
-SPLITS = ("train", "validation", "test", "user")
+SPLITS = ("train", "validation", "test", "user", "calibration")
 INFANT_YEARS = 1.0
+MISHAPS = ("hand", "pacifier", "tube", "tape", "hole", "cut")
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,9 @@ class Population:
     cleft_infants: float = 0.5
     other_infants: float = 0.15
     older_clefts: float = 0.0
-    #: Noses pushed far aside, and fingers over the face: rare in clinics, but the networks must know them.
+    #: Noses pushed far aside with no cleft to explain it, so that the networks learn to look and not to assume.
+    bent_noses: float = 0.0
+    #: Scans spoilt by one of `MISHAPS`.
     mishaps: float = 0.0
     #: Heads drawn from ICT-FaceKit in `ict_folder` instead of the shipped basis.
     ict_share: float = 0.0
@@ -42,7 +45,7 @@ class Subject:
     mood: str = "calm"
     nose_deviation_mm: float = 0.0
     glasses: bool = False
-    covered: bool = False
+    mishap: str | None = None
     ict_folder: Path | None = None
 
 
@@ -50,7 +53,7 @@ def generator(split: str, seed: int, number: int) -> Generator:
     return np.random.default_rng([SPLITS.index(split), seed, number])
 
 
-def _draw_cleft(rng: Generator, repaired_share: float) -> Cleft:
+def draw_cleft(rng: Generator, repaired_share: float) -> Cleft:
     severity, repaired = 0.1 + 0.9 * rng.beta(1.9, 1.2), bool(rng.random() < repaired_share)
     kind = rng.choice(["left", "right", "bilateral"], p=[0.48, 0.32, 0.2])
     other = max(0.15, severity * rng.uniform(0.6, 1)) if kind == "bilateral" else 0.0
@@ -63,13 +66,14 @@ def draw_subject(rng: Generator, population: Population) -> Subject:
     group = rng.random()
     if group < population.cleft_infants + population.other_infants:
         age = INFANT_YEARS * rng.beta(1.6, 2.6)
-        cleft = _draw_cleft(rng, 0.5 if age > 0.4 else 0) if group < population.cleft_infants else Cleft()
+        cleft = draw_cleft(rng, 0.5 if age > 0.4 else 0) if group < population.cleft_infants else Cleft()
         mood = rng.choice(["calm", "asleep", "cry", "smile", "pout"], p=[0.5, 0.2, 0.15, 0.08, 0.07])
     else:
         age = log_uniform(rng, INFANT_YEARS, 18) if rng.random() < 0.35 else 18 + 55 * rng.beta(1, 2)
-        cleft = _draw_cleft(rng, 0.6) if rng.random() < population.older_clefts else Cleft()
+        cleft = draw_cleft(rng, 0.6) if rng.random() < population.older_clefts else Cleft()
         mood = rng.choice(["calm", "asleep", "cry", "smile", "pout"], p=[0.55, 0.13, 0.03, 0.23, 0.06])
-    deviation = rng.normal(0, 3.5 if rng.random() < 2 * population.mishaps else 0.6)
+    deviation = rng.normal(0, 3.5 if rng.random() < population.bent_noses else 0.6)
     ict = population.ict_folder if rng.random() < population.ict_share else None
-    glasses, covered = age > 4 and rng.random() < 0.12, rng.random() < population.mishaps / 2
-    return Subject(age, cleft, str(mood), deviation, glasses, covered, ict)
+    glasses = age > 4 and rng.random() < 0.14
+    mishap = str(rng.choice(MISHAPS)) if rng.random() < population.mishaps else None
+    return Subject(age, cleft, str(mood), deviation, glasses, mishap, ict)

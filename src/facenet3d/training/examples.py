@@ -1,25 +1,40 @@
 """What the two networks learn from: depth views and point clouds of simulated scans."""
 
+from typing import Protocol
+
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
 from facenet3d.anatomy import Part
-from facenet3d.extraction.pose import unit_face_from
 from facenet3d.geometry.closest import dot
 from facenet3d.geometry.mesh import MeshBatch, take
 from facenet3d.geometry.rendering import rasterize
 from facenet3d.geometry.sampling import sample_surface
 from facenet3d.geometry.transforms import Similarity
+from facenet3d.landmarks.pose import unit_face_from
 from facenet3d.landmarks.views import VIEW_SIZE, VIEWS
 from facenet3d.simulation.noise import normal, random_turn
-from facenet3d.simulation.scans import SimulatedScan
+from facenet3d.simulation.props import Piece
 
 #: Views are stored this many pixels larger on every side, so that training can shift them.
 MARGIN_PX = 6
 #: Depths and points are stored as 16-bit multiples of this.
 QUANTUM = 1 / 4096
 CLOUD_POINTS = 12_000
+
+
+class LabelledScan(Protocol):
+    """A scan in mm with `anatomy.POINTS`, whether the simulator made it or a site labelled it."""
+
+    @property
+    def mesh(self) -> Piece: ...
+    @property
+    def points(self) -> Tensor: ...
+    @property
+    def on_scan(self) -> Tensor: ...
+    @property
+    def cleft_extent(self) -> tuple[float, float]: ...
 
 
 def _quantised(values: Tensor) -> Tensor:
@@ -32,7 +47,7 @@ def _jitter(rng: Generator, amount: float) -> Similarity:
     return Similarity(random_turn(rng, 5 * amount), scale, 0.03 * amount * normal(rng, 3))
 
 
-def network_example(rng: Generator, scan: SimulatedScan) -> dict[str, Tensor]:
+def network_example(rng: Generator, scan: LabelledScan) -> dict[str, Tensor]:
     """Every view of one scan with its answers, and a point cloud that is densest at the face."""
     unit = unit_face_from(scan.points[None])
     mesh, points = unit.move(MeshBatch.pack([scan.mesh.vertices], [scan.mesh.faces])), unit(scan.points[None])
@@ -55,7 +70,7 @@ def network_example(rng: Generator, scan: SimulatedScan) -> dict[str, Tensor]:
         "head": torch.stack(heads),
         "points": torch.stack(places),
         "on_scan": scan.on_scan,
-        "cleft_extent": torch.tensor(scan.subject.cleft.visible),
+        "cleft_extent": torch.tensor(scan.cleft_extent),
         "unit_mm": 1 / unit.scale[0],
         "cloud": _quantised(cloud[torch.from_numpy(rng.permutation(CLOUD_POINTS))]),
         "unit_points": points[0],

@@ -87,9 +87,7 @@ class FinderLesson:
         entropy = binary_cross_entropy_with_logits(found.score, positive.float(), reduction="none")
 
         def miss(name: str) -> Tensor:
-            return (
-                ((getattr(found, name) - batch[name][:, None]).square().sum(-1) + 1e-5).sqrt() * share
-            ).sum()
+            return (((getattr(found, name) - batch[name][:, None]).square().sum(-1) + 1e-5).sqrt() * share).sum()
 
         return {
             "score": (entropy * (positive | negative)).sum() / positive.sum().clamp_min(1),
@@ -110,11 +108,7 @@ class FinderLesson:
             "found": ((score > 0) & ~negative[at_best])[shown].float().mean(),
             "false_alarms": ((score > 0) & negative[at_best]).float().mean(),
             "median_nose_mm": nose_mm[shown].median(),
-            "median_up_deg": angle_deg(normalize(found.up.cpu()[at_best], dim=-1), batch["up"])[
-                shown
-            ].median(),
+            "median_up_deg": angle_deg(normalize(found.up.cpu()[at_best], dim=-1), batch["up"])[shown].median(),
         }
-        picture = depth_strip(
-            batch["depth"][shown][:6], batch["nose"][shown][:6, None], nose[shown][:6, None]
-        )
+        picture = depth_strip(batch["depth"][shown][:6], batch["nose"][shown][:6, None], nose[shown][:6, None])
         return {name: float(value) for name, value in errors.items()}, picture

@@ -75,9 +75,7 @@ class LandmarkLesson:
         # A flatter or deeper face: an exact change of both picture and answer.
         gain, shift = 1 + 0.06 * normal(rng, size, 1), 0.02 * normal(rng, size, 1)
         depth = batch["depth"]
-        batch["depth"] = depth.where(
-            depth <= BACKGROUND, (depth * gain[..., None] + shift[..., None]).clamp_min(-4)
-        )
+        batch["depth"] = depth.where(depth <= BACKGROUND, (depth * gain[..., None] + shift[..., None]).clamp_min(-4))
         batch["points"][..., 2] = batch["points"][..., 2] * gain + shift
         return batch
 

@@ -53,9 +53,7 @@ class _Epoch:
         return self.schedule.steps_per_epoch
 
     def __getitem__(self, step: int) -> Batch:
-        return self.lesson.batch(
-            np.random.default_rng([self.seed, self.number, step]), self.schedule.batch_size
-        )
+        return self.lesson.batch(np.random.default_rng([self.seed, self.number, step]), self.schedule.batch_size)
 
 
 class _Learner(LightningModule):
@@ -71,16 +69,12 @@ class _Learner(LightningModule):
         """Muon for convolution kernels, which it trains in far fewer steps, and Adam for the rest."""
         named = list(self.network.named_parameters())
         kernels = [parameter for name, parameter in named if name.endswith("kernel")]
-        adam = torch.optim.Adam(
-            [parameter for name, parameter in named if not name.endswith("kernel")], fused=True
-        )
+        adam = torch.optim.Adam([parameter for name, parameter in named if not name.endswith("kernel")], fused=True)
         if not kernels:
             return [adam]
         return [
             adam,
-            torch.optim.Muon(
-                kernels, weight_decay=self.schedule.weight_decay, adjust_lr_fn="match_rms_adamw"
-            ),
+            torch.optim.Muon(kernels, weight_decay=self.schedule.weight_decay, adjust_lr_fn="match_rms_adamw"),
         ]
 
     def train_dataloader(self) -> DataLoader:
@@ -118,9 +112,7 @@ class _Learner(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["recipe"] != self.recipe:
-            raise UsageError(
-                "the output folder holds a run with other settings: repeat those, or name another `out`"
-            )
+            raise UsageError("the output folder holds a run with other settings: repeat those, or name another `out`")
 
 
 def fit(
@@ -145,9 +137,7 @@ def fit(
         reload_dataloaders_every_n_epochs=1,
         logger=logger,
         log_every_n_steps=min(50, schedule.steps_per_epoch),
-        callbacks=[
-            ModelCheckpoint(folder, latest.stem, enable_version_counter=False, save_on_train_epoch_end=True)
-        ],
+        callbacks=[ModelCheckpoint(folder, latest.stem, enable_version_counter=False, save_on_train_epoch_end=True)],
         enable_progress_bar=False,
         enable_model_summary=False,
     )

@@ -46,10 +46,7 @@ class Shards:
         )
         if not path.exists():
             generators = (generator(self.split, self.seed, number) for number in numbers)
-            made = (
-                self.example(rng, simulate_scan(rng, draw_subject(rng, self.population)))
-                for rng in generators
-            )
+            made = (self.example(rng, simulate_scan(rng, draw_subject(rng, self.population))) for rng in generators)
             examples = [each for each in made if each is not None]
             partial = path.with_suffix(".partial")
             save_file({key: torch.stack([each[key] for each in examples]) for key in examples[0]}, partial)

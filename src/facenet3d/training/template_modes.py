@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from facenet3d import anatomy
-from facenet3d.extraction.pose import unit_face_from
 from facenet3d.geometry.filters import relax, smoothstep
 from facenet3d.geometry.topology import unique_edges
+from facenet3d.landmarks.pose import unit_face_from
 from facenet3d.models.template import Template
 from facenet3d.simulation.heads import mirror, shipped_basis, shipped_heads
 from facenet3d.simulation.noise import bump, normal, random_turn, vector
@@ -14,7 +14,7 @@ from facenet3d.simulation.scans import simulate_head
 from facenet3d.simulation.subjects import Population, draw_subject, generator
 from facenet3d.simulation.template_mesh import template_head
 
-_POPULATION = Population(cleft_infants=0.3, other_infants=0.15, older_clefts=0.15, mishaps=0.1)
+_POPULATION = Population(cleft_infants=0.3, other_infants=0.15, older_clefts=0.15, bent_noses=0.2)
 
 
 def _regions(canonical: Tensor) -> tuple[Tensor, Tensor]:
@@ -34,8 +34,8 @@ def learn_template(heads: int, modes: int, seed: int) -> Template:
     shapes = []
     for number in range(heads):
         rng = generator("train", seed, number)
-        _, vertices, _, size = simulate_head(rng, draw_subject(rng, _POPULATION))
-        points = model.points.on(vertices)
+        head = simulate_head(rng, draw_subject(rng, _POPULATION))
+        vertices, points, size = head.vertices, head.points, head.size
         # The template is smoother than a head, and must stay so at lids, nostrils and lips.
         sheet = size * smooth + relax(model.template.on(vertices) - size * attached, edges, 4)
         shape = unit_face_from(points)(torch.cat([sheet, points]))

@@ -14,7 +14,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 def _numbers(settings: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
     """The numeric settings alone: any text could be a path or a name."""
-    found = {}
+    found: dict[str, float] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             found |= _numbers(value, f"{prefix}{key}.")
@@ -44,7 +44,5 @@ def tracked_run(name: str, folder: Path, mode: str, settings: Mapping[str, Any])
         x_disable_stats=True,
         x_save_requirements=False,
     )
-    with wandb.init(
-        project="facenet3d", name=name, dir=folder, config=_numbers(settings), settings=private
-    ) as run:
+    with wandb.init(project="facenet3d", name=name, dir=folder, config=_numbers(settings), settings=private) as run:
         yield WandbLogger(experiment=run, save_dir=folder)

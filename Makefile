@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark gpu-check
+
+demo: .venv/installed
+	$(BIN)/facenet3d demo --out demo
+
+test: .venv/installed
+	$(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+benchmark: .venv/installed
+	$(BIN)/pip install --quiet -e ".[meshmonk]"
+	$(BIN)/python benchmarks/speed.py
+
+gpu-check: .venv/installed
+	$(BIN)/python benchmarks/gpu_check.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -e ".[dev]"
+	touch $@

@@ -1,0 +1,93 @@
+"""Times each stage, from file to written meshes and report, and MeshMonk on the same scans, on one core.
+
+The scans and MeshMonk's template come from the folder that FACENET3D_REAL_DATA names. Without it they are
+simulated adults and facenet3d's own template, which is of the same size.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from importlib.util import find_spec
+from pathlib import Path
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+import trimesh
+from inputs import REAL_DATA
+
+from facenet3d import Pipeline, Result
+from facenet3d.cohort.runner import analyze_cohort
+from facenet3d.simulation.heads import shipped_basis
+
+TARGET_SPEED_UP, TARGET_MEMORY_GB = 10, 1.5
+
+
+def meshmonk_seconds(path: Path, result: Result) -> float:
+    """Its registration alone. It cannot find a face, so it gets the scan upright and under its template."""
+    import meshmonk
+
+    if REAL_DATA:
+        template = trimesh.load_mesh(REAL_DATA / "meshmonk-template/Template.obj")
+    else:
+        template = trimesh.Trimesh(shipped_basis()["template_vertices"], shipped_basis()["template_faces"])
+    scan = trimesh.load_mesh(path)
+    tip = template.vertices[template.vertices[:, 2].argmax()]
+    scan.vertices = result.in_face_frame(scan.vertices) - result.face_landmarks["prn"] + tip
+    start = time.perf_counter()
+    meshmonk.pyramid_register(floating=template, target=scan, rigid_params={"use_scaling": True})
+    return time.perf_counter() - start
+
+
+def cold_start(path: Path, out: Path) -> tuple[float, float]:
+    """Seconds and peak gigabytes of the command on one scan."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "facenet3d", "analyze", path, "--out", out, "device=cpu"]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--vertices", type=int, default=50_000)
+    parser.add_argument("--scans", type=int, default=8)
+    parser.add_argument("--meshmonk-scans", type=int, default=3)
+    options = parser.parse_args()
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name("inputs.py"), folder, str(options.vertices), str(options.scans)],
+            check=True,
+        )
+        paths = sorted(folder.glob("*.obj"))
+        seconds, gigabytes = cold_start(paths[0], folder / "cold")
+
+        pipeline = Pipeline.load(device="cpu")
+        results = pipeline(paths)
+        pipeline.clock.seconds.clear()
+        start = time.perf_counter()
+        analyze_cohort(pipeline, paths, folder / "out")
+        each = (time.perf_counter() - start) / len(paths)
+
+        print(f"{len(paths)} {'real' if REAL_DATA else 'simulated'} scans of {options.vertices:,} vertices")
+        for stage, total in pipeline.clock.seconds.items():
+            print(f"  {stage:14}{1000 * total / len(paths):7.0f} ms")
+        print(f"  {'per scan':14}{1000 * each:7.0f} ms")
+        print(f"One scan from a cold start: {seconds:.1f} s, {gigabytes:.2f} GB (target: under {TARGET_MEMORY_GB} GB)")
+        if not find_spec("meshmonk"):
+            print("MeshMonk was not run: install the [meshmonk] extra.")
+        elif count := options.meshmonk_scans:
+            theirs = np.mean(
+                [meshmonk_seconds(path, result) for path, result in zip(paths[:count], results, strict=False)]
+            )
+            print(f"MeshMonk: {theirs:.1f} s, {theirs / each:.1f} times as long (target: {TARGET_SPEED_UP})")
+
+
+if __name__ == "__main__":
+    main()

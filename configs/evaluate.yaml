@@ -1,0 +1,22 @@
+defaults:
+  - analyze
+  - population: clinic
+  - _self_
+  - experiment: simulated
+
+study: ???
+out: runs/evaluate-${hydra:runtime.choices.experiment}
+seed: 0
+
+folder: ???  # a labelled folder; null evaluates on simulated scans
+split: test
+scans: 500
+ict: null  # a folder with ICT-FaceKit, to simulate its heads instead of the shipped ones
+
+poses: 0  # turn each scan into this many random poses; 0 leaves it as it is
+pushes_mm: [2, 3, 4, 5, 6]
+clefts_per_scan: 1
+
+hydra:
+  run: {dir: "${out}"}
+  sweep: {dir: runs/sweeps}

@@ -1,0 +1,3 @@
+# @package _global_
+# train.py: the calibration alone.
+parts: [calibration]

@@ -1,0 +1,5 @@
+# @package _global_
+# evaluate.py: spoilt scans, fragments and things with no face.
+study: damaged
+scans: 1000
+folder: null

@@ -1,0 +1,3 @@
+# @package _global_
+# evaluate.py: a labelled folder.
+study: accuracy

@@ -1,0 +1,5 @@
+# @package _global_
+# evaluate.py: the scans of `folder` turned, mirrored and remeshed.
+study: invariance
+scans: 10
+folder: null

@@ -1,0 +1,4 @@
+# @package _global_
+# evaluate.py: the simulated test split.
+study: accuracy
+folder: null

@@ -1,0 +1,3 @@
+# @package _global_
+# evaluate.py: ICC and Bland-Altman plots against the manual landmarks in `folder`.
+study: agreement

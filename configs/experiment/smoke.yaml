@@ -1,0 +1,16 @@
+# @package _global_
+# train.py and evaluate.py: every step, on next to no data. Each script ignores the other's keys.
+parts: [finder, landmarker, template, ranker, calibration]
+finder: &tiny
+  warm_start: true
+  data: {scans: 8, validation_scans: 4}
+  schedule: {epochs: 2, steps_per_epoch: 2, batch_size: 8, learning_rate: 0.00001, precision: 32-true}
+landmarker: *tiny
+ranker: *tiny
+template: {heads: 40, modes: 30}
+calibration: {data: {scans: 3}}
+
+study: accuracy
+split: validation
+scans: 6
+folder: null

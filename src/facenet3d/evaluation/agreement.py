@@ -1,0 +1,85 @@
+"""Agreement of the automatic measures with those from a site's manual landmarks."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy.stats import f as f_distribution
+
+from facenet3d.errors import UsageError
+from facenet3d.evaluation.scores import Row
+from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.tables import table_bytes
+from facenet3d.measures.catalogue import MEASURES
+from facenet3d.report.pages import agreement_page
+
+_FEWEST_SCANS = 3
+
+
+def intraclass_correlation(ratings: np.ndarray) -> tuple[float, float, float]:
+    """ICC(2,1), absolute agreement of single ratings (subjects, raters), with its 95% interval.
+
+    After McGraw and Wong 1996, table 7.
+    """
+    n, k = ratings.shape
+    subjects, raters = k * ratings.mean(1).var(ddof=1), n * ratings.mean(0).var(ddof=1)
+    residuals = ratings - ratings.mean(1, keepdims=True) - ratings.mean(0) + ratings.mean()
+    error = np.square(residuals).sum() / ((n - 1) * (k - 1))
+    with np.errstate(divide="ignore", invalid="ignore"):  # A constant measure has no ICC.
+        icc = (subjects - error) / (subjects + (k - 1) * error + k * (raters - error) / n)
+        a = k * icc / (n * (1 - icc))
+        b = 1 + a * (n - 1)
+        freedom = (a * raters + b * error) ** 2 / ((a * raters) ** 2 / (k - 1) + (b * error) ** 2 / ((n - 1) * (k - 1)))
+        low, high = f_distribution.ppf(0.975, n - 1, freedom), 1 / f_distribution.ppf(0.975, freedom, n - 1)
+        rest = k * raters + (k * n - k - n) * error
+        low, high = (n * (subjects - f * error) / (f * rest + n * subjects) for f in (low, high))
+    return float(icc), float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Differences are automatic less manual; 95% of them are expected between the limits."""
+
+    measure: str
+    scans: int
+    icc: float
+    icc_low: float
+    icc_high: float
+    bias: float
+    lower_limit: float
+    upper_limit: float
+
+    @classmethod
+    def of(cls, measure: str, pairs: np.ndarray) -> "Agreement":
+        differences = pairs[:, 0] - pairs[:, 1]
+        bias, reach = float(differences.mean()), 1.96 * float(differences.std(ddof=1))
+        return cls(measure, len(pairs), *intraclass_correlation(pairs), bias, bias - reach, bias + reach)
+
+
+def _bland_altman(agreement: Agreement, pairs: np.ndarray, path: Path) -> None:
+    figure = Figure((4.4, 3.2))
+    axes = figure.add_axes((0.17, 0.16, 0.79, 0.74))
+    axes.plot(pairs.mean(1), pairs[:, 0] - pairs[:, 1], "o", markersize=4, alpha=0.7)
+    for level, style in ((agreement.bias, "-"), (agreement.lower_limit, "--"), (agreement.upper_limit, "--")):
+        axes.axhline(level, color="0.3", linestyle=style, linewidth=1)
+    axes.set(title=agreement.measure, xlabel="Mean of both", ylabel="Automatic less manual")
+    figure.savefig(path, dpi=100)
+
+
+def write_agreement(rows: Sequence[Row], out: Path) -> dict[str, float]:
+    """Writes `agreement.csv`, a plot for each measure and `agreement.html`, and gives each ICC."""
+    found = []
+    (out / "bland_altman").mkdir(parents=True, exist_ok=True)
+    for name in MEASURES:
+        pairs = np.array([(row[f"value:{name}"], row[f"true:{name}"]) for row in rows if f"true:{name}" in row])
+        if len(pairs) >= _FEWEST_SCANS:
+            found.append(Agreement.of(name, pairs))
+            _bland_altman(found[-1], pairs, out / "bland_altman" / f"{name}.png")
+    if not found:
+        raise UsageError(f"no measure has its landmarks labelled on {_FEWEST_SCANS} or more scans")
+    table = [{key: None if value != value else value for key, value in asdict(each).items()} for each in found]
+    write_atomically(out / "agreement.csv", table_bytes(list(table[0]), table))
+    write_atomically(out / "agreement.html", agreement_page(table, [row["status"] for row in rows]))
+    return {f"icc:{each.measure}": each.icc for each in found if np.isfinite(each.icc)}

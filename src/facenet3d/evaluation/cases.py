@@ -1,0 +1,77 @@
+"""Scans with their truth: from the simulator or from a labelled folder."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from trimesh.remesh import subdivide
+
+from facenet3d.cohort.discovery import find_scans
+from facenet3d.errors import ScanError, UsageError
+from facenet3d.formats.scans import Scan, ScanFile, scan_from_arrays
+from facenet3d.formats.tables import read_table
+from facenet3d.formats.truth import TRUTH_TABLE, Truth
+from facenet3d.result import Mesh, Plane, Result
+from facenet3d.simulation.export import raw_pose
+from facenet3d.simulation.scans import draw_scan
+from facenet3d.simulation.subjects import Population
+
+# Enough for a groove a millimetre wide.
+_FINE_CROP_FACES = 60_000
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    scan: Scan
+    truth: Truth
+    has_face: bool = True
+
+    def turned(self, rng: np.random.Generator) -> "Case":
+        """The same case in a random pose."""
+        rotation = Rotation.from_quat(rng.standard_normal(4)).as_matrix()
+        shift = rng.standard_normal(3) * self.scan.vertices.std()
+
+        def move(points: np.ndarray) -> np.ndarray:
+            return points @ rotation.T + shift
+
+        old = self.truth
+        truth = replace(
+            old,
+            landmarks={name: move(point) for name, point in old.landmarks.items()},
+            plane=old.plane and Plane(rotation @ old.plane.normal, old.plane.d + rotation @ old.plane.normal @ shift),
+            dense={name: move(values) if values.ndim == 2 else values for name, values in old.dense.items()},
+        )
+        return replace(self, scan=replace(self.scan, vertices=move(self.scan.vertices)), truth=truth)
+
+
+def simulated_cases(population: Population, split: str, seed: int, count: int) -> Iterator[Case]:
+    for number in range(count):
+        mesh, truth = raw_pose(draw_scan(population, split, seed, number))
+        yield Case(f"{split}_{number}", scan_from_arrays(mesh.vertices, mesh.faces), truth)
+
+
+def folder_cases(folder: Path) -> Iterator[Case]:
+    table = folder / TRUTH_TABLE
+    rows = {row["scan"]: row for row in read_table(table, ["scan"])} if table.exists() else {}
+    for found in find_scans([folder]):
+        try:
+            scan = ScanFile.open(found.path).parse()
+        except ScanError as error:
+            raise UsageError(f"{found.path}: {error}") from error
+        yield Case(found.name, scan, Truth.read_beside(found.path, scan.space, rows.get(found.name, {})))
+
+
+def subdivided(mesh: Mesh, at_least_faces: int) -> Mesh:
+    """The same surface in smaller triangles."""
+    while len(mesh.faces) < at_least_faces:
+        mesh = Mesh(*subdivide(mesh.vertices, mesh.faces)[:2])
+    return mesh
+
+
+def fine_crop(result: Result) -> Mesh:
+    """The result's crop in the face frame, fine enough to be operated on."""
+    assert result.surfaces is not None
+    return subdivided(result.surfaces.face, _FINE_CROP_FACES)

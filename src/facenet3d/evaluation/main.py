@@ -1,0 +1,80 @@
+"""`evaluate.py`: runs the pipeline on scans with known truth, and writes the figures."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from facenet3d.errors import UsageError
+from facenet3d.evaluation.agreement import write_agreement
+from facenet3d.evaluation.carved_clefts import carved_cases
+from facenet3d.evaluation.cases import Case, folder_cases, simulated_cases
+from facenet3d.evaluation.damage import damaged_cases
+from facenet3d.evaluation.invariance import invariance_row, summarise_invariance
+from facenet3d.evaluation.nose_push import push_rows, summarise_pushes
+from facenet3d.evaluation.scores import Row, score_cases
+from facenet3d.evaluation.summary import summarise
+from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.tables import table_bytes
+from facenet3d.pipeline import Pipeline
+from facenet3d.settings import Settings
+from facenet3d.simulation.scans import SIMULATOR_VERSION
+from facenet3d.simulation.subjects import SPLITS, Population
+
+_STUDIES = ("accuracy", "agreement", "carved_clefts", "damaged", "invariance", "nose_push")
+
+
+def _cases(settings: dict[str, Any]) -> tuple[Iterable[Case], str]:
+    """The cases, and what to call them beside the figures."""
+    if settings["folder"]:
+        return folder_cases(Path(settings["folder"])), "a labelled folder"
+    if (split := settings["split"]) not in SPLITS:
+        raise UsageError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
+    population = Population.of(settings["population"], settings["ict"])
+    heads = "ICT-FaceKit's" if settings["ict"] else "the shipped"
+    label = f"simulated scans of {heads} heads ({split} split, simulator version {SIMULATOR_VERSION})"
+    draw = damaged_cases if settings["study"] == "damaged" else simulated_cases
+    return draw(population, split, settings["seed"], settings["scans"]), label
+
+
+def _study(settings: dict[str, Any], pipeline: Pipeline, cases: Iterable[Case]) -> tuple[list[Row], dict[str, float]]:
+    study, rng = settings["study"], np.random.default_rng(settings["seed"])
+    if study == "nose_push":
+        rows = [
+            row for case in tqdm(cases, study, unit="scan") for row in push_rows(pipeline, case, settings["pushes_mm"])
+        ]
+        return rows, summarise_pushes(rows)
+    if study == "invariance":
+        rows = [invariance_row(pipeline, case, rng) for case in tqdm(cases, study, unit="scan")]
+        return rows, summarise_invariance(rows)
+    if study == "carved_clefts":
+        cases = carved_cases(pipeline, cases, settings["clefts_per_scan"], rng)
+    if poses := settings["poses"]:
+        cases = (case.turned(rng) for case in cases for _ in range(poses))
+    rows = score_cases(pipeline, cases)
+    return rows, summarise(rows) | (write_agreement(rows, Path(settings["out"])) if study == "agreement" else {})
+
+
+def evaluate(settings: dict[str, Any]) -> None:
+    if settings["study"] not in _STUDIES:
+        raise UsageError(f"study must be one of {', '.join(_STUDIES)}")
+    pipeline = Pipeline.of(Settings.of(settings))
+    cases, data = _cases(settings)
+    rows, figures = _study(settings, pipeline, cases)
+
+    out = Path(settings["out"])
+    out.mkdir(parents=True, exist_ok=True)
+    write_atomically(out / "scans.csv", table_bytes(list(dict.fromkeys(key for row in rows for key in row)), rows))
+    report = {
+        "study": settings["study"],
+        "data": data,
+        "model_version": pipeline.bundle.version,
+        "figures": figures,
+    }
+    write_atomically(out / "figures.json", json.dumps(report, indent=1).encode())
+    print(f"Study {settings['study']} of model {pipeline.bundle.version} on {data}")
+    print(*(f"  {name:36}{value:8.4g}" for name, value in figures.items() if ":" not in name), sep="\n")
+    print(f"These, and the figures of each landmark and measure, are in {out}")

@@ -1,0 +1,34 @@
+"""The default plane: forehead, eyes, outer cheeks, ears and chin have a say; nose, lips and inner cheeks none."""
+
+from facenet3d import anatomy
+from facenet3d.geometry.closest import Surface
+from facenet3d.landmarks.network import Landmarks
+from facenet3d.midplane.mirror import Midplane, Voters, refine_by_mirroring
+from facenet3d.models.template import Template
+from facenet3d.registration.allen import Registration
+
+_STRIDE = 3
+#: The say of each landmark, where the whole surface has 1. It halves when the spread reaches `_SURE`.
+_SAY = {"ex_r": 0.1, "ex_l": 0.1, "t_r": 0.02, "t_l": 0.02, "g": 0.1, "pg": 0.05, "gn": 0.05}
+_SURE = 0.025
+
+
+def robust_plane(
+    template: Template,
+    surface: Surface,
+    registration: Registration,
+    landmarks: Landmarks,
+    tolerances: tuple[float, ...],
+) -> Midplane:
+    chosen = (template.plane_weight > 0).nonzero()[::_STRIDE, 0]
+    area = (template.plane_weight * template.vertex_area)[chosen]
+    covered = registration.on_surface[:, chosen] * area / area.sum()
+    skin = Voters(registration.scan_points[:, chosen], registration.normals[:, chosen], covered)
+
+    own = [anatomy.index(name) for name in _SAY]
+    partners = [anatomy.MIRRORED[k] for k in own]
+    sure = landmarks.on_scan / (1 + (landmarks.spread / _SURE).square())
+    say = sure.new_tensor(list(_SAY.values())) * sure[:, own].minimum(sure[:, partners])
+    return refine_by_mirroring(
+        surface, skin, Voters(landmarks.points[:, own], landmarks.points[:, partners], say), tolerances
+    )
