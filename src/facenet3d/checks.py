@@ -6,9 +6,9 @@ from torch import Tensor
 
 from facenet3d import anatomy, units
 from facenet3d.extraction.finding import Found
-from facenet3d.geometry.rendering import BACKGROUND, look_up
+from facenet3d.geometry.rendering import look_up
 from facenet3d.landmarks.network import CLEFT_PROBABILITY, Landmarks
-from facenet3d.landmarks.views import VIEWS
+from facenet3d.landmarks.views import VIEWS, WIDE_VIEWS
 from facenet3d.models.template import Template
 from facenet3d.stages import Analysis
 
@@ -21,8 +21,9 @@ NO_CLEFT_PROBABILITY = 0.3
 
 _CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
 _NOSE = anatomy.indices("prn al")
-_NEARLY_FRONTAL = 3
-_CHIN_RADIUS = 0.16
+_CHIN_RADIUS, _MOUTH_RADIUS = 0.16, 0.25
+# What shows through a gap is not lying on the face.
+_BEHIND_SKIN = 0.05
 # The share of nose and upper lip that the gap of one cleft may take without being a hole.
 _OPEN_CLEFT = 0.12
 
@@ -38,10 +39,10 @@ _LIMITS: dict[str, tuple[float, float, str]] = {
     "nose_on_scan": (0.5, 1, "part of the nose is missing from the scan"),
     "chin_covered": (0.3, torch.inf, "the chin is missing from the scan or hidden"),
     "hole_in_nose_or_lip": (-torch.inf, 0.15, "the scan has a large hole over the nose or upper lip"),
-    "object_on_face": (0, 0.03, "something lies over the nose or mouth"),
+    "object_on_face": (0, 0.004, "something lies over the nose or mouth"),
     "mouth_opening": (-torch.inf, 0.3, "the mouth is wide open, which changes the lip and nose"),
-    "strangeness": (0, 0.02, "the template fits this face poorly"),
-    "plane_support": (0.2, 1.01, "too little of both sides of the face matches to fix the mid-facial plane"),
+    "strangeness": (0, 0.018, "the template fits this face poorly"),
+    "plane_support": (0.25, torch.inf, "too little of both sides of the face matches to fix the mid-facial plane"),
 }
 
 
@@ -50,14 +51,16 @@ def landmark_spread(landmarks: Landmarks) -> Float[Tensor, " B"]:
 
 
 def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B"]:
-    """The share of nose and mouth where the frontal view shows something that is not head."""
+    """The share of nose and mouth where a close view shows something that is not head."""
     landmarks, vertices = analysis.landmarks, analysis.registration.vertices
-    points = VIEWS[_NEARLY_FRONTAL].from_unit_face(vertices.device)(vertices).flatten(0, 1)
-    owner = torch.arange(len(vertices), device=vertices.device)[:, None].expand(vertices.shape[:2]).flatten()
-    depth, head = (look_up(image[:, _NEARLY_FRONTAL], points, owner) for image in (landmarks.depth, landmarks.head))
-    foreign = (head < 0) & (depth > BACKGROUND) & (depth > points[:, 2] - 0.05)
+    owner = torch.arange(len(vertices), device=vertices.device).repeat_interleave(vertices.shape[1])
+    foreign = torch.zeros_like(owner, dtype=torch.bool)
+    for number in range(len(WIDE_VIEWS), len(VIEWS)):
+        points = VIEWS[number].from_unit_face(vertices.device)(vertices).flatten(0, 1)
+        depth, head = (look_up(image[:, number], points, owner) for image in (landmarks.depth, landmarks.head))
+        foreign |= (head < 0) & (depth > points[:, 2] - _BEHIND_SKIN) & (points[:, :2].abs().amax(1) < 1)
     from_lip = (template.vertices - template.points[anatomy.index("ls")]).norm(dim=1)
-    area = template.vertex_area * torch.maximum(template.nose_and_lip, (from_lip < 0.3).float())
+    area = template.vertex_area * torch.maximum(template.nose_and_lip, (from_lip < _MOUTH_RADIUS).float())
     return foreign.view(len(vertices), -1).float() @ area / area.sum()
 
 

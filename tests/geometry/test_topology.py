@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array, csgraph
 from shapes import batch, seeds, sphere
 
-from facenet3d.geometry.topology import connected_components, consistent_winding, merge_vertices, unique_edges
+from facenet3d.geometry.topology import connected_components, merge_vertices, orient, unique_edges
+from facenet3d.simulation.range_image import grid_faces
 
 
 @given(seed=seeds, links=st.integers(0, 400))
@@ -14,26 +15,29 @@ def test_components_match_scipy(device, seed, links):
     first, second = np.random.default_rng(seed).integers(300, size=(2, links))
     labels = csgraph.connected_components(coo_array((np.ones(links), (first, second)), (300, 300)), directed=False)[1]
     lowest = np.unique(labels, return_index=True)[1][labels]
-    sign = np.random.default_rng(seed).random(300) < 0.5
-    root, odd = connected_components(
-        *(torch.tensor(x, device=device) for x in (first, second, sign[first] ^ sign[second])), 300
-    )
-    assert (root.cpu().numpy() == lowest).all() and (odd.cpu().numpy() == sign ^ sign[lowest]).all()
+    found = connected_components(torch.tensor(first, device=device), torch.tensor(second, device=device), 300)
+    assert (found.cpu().numpy() == lowest).all()
 
 
 def test_a_long_chain_is_one_component(device):
     nodes = torch.arange(50_000, device=device)
-    root, odd = connected_components(nodes[:-1], nodes[1:], nodes[1:] > 0, len(nodes))
-    assert not root.any() and torch.equal(odd, nodes % 2 == 1)
+    assert not connected_components(nodes[:-1], nodes[1:], len(nodes)).any()
 
 
-@given(seed=seeds, share=st.sampled_from([0, 0.01, 0.5]))
-def test_mixed_winding_is_made_consistent_in_each_patch(device, seed, share):
+@given(seed=seeds, share=st.sampled_from([0, 0.01, 0.5, 1]))
+def test_winding_is_mended_from_evidence_on_half_of_the_faces(device, seed, share):
     meshes = batch([sphere(1, 2), trimesh.creation.torus(2, 0.5, 12, 8)], device)
-    mixed = torch.tensor(np.random.default_rng(seed).random(len(meshes.faces)) < share, device=device)
-    patch, flip = consistent_winding(torch.where(mixed[:, None], meshes.faces.flip(1), meshes.faces))
-    assert torch.equal(patch.unique(return_inverse=True)[1], meshes.face_owner)
-    assert torch.equal(flip, mixed ^ mixed[patch])
+    mixed, seen = torch.tensor(
+        np.random.default_rng(seed).random((2, len(meshes.faces))) < [[share], [0.5]], device=device
+    )
+    piece, flip = orient(torch.where(mixed[:, None], meshes.faces.flip(1), meshes.faces), seen * (1.0 - 2 * mixed))
+    assert torch.equal(piece.unique(return_inverse=True)[1], meshes.face_owner) and torch.equal(flip, mixed)
+
+
+def test_a_twist_flips_nothing(device):
+    faces = grid_faces(3, 40).to(device)
+    ends_joined = torch.where(faces % 40 == 39, 80 - faces // 40 * 40, faces)  # a Möbius strip
+    assert not orient(ends_joined, torch.ones(len(faces), device=device))[1].any()
 
 
 def test_edges_match_trimesh(device):

@@ -40,7 +40,7 @@ def _operate(
     x, y, z = points.T
     lip_edge = at["sto"][1] + (at["ch_l"][1] - at["sto"][1]) * np.square((x - at["sto"][0]) / at["ch_l"][0])
     upper = ((y - lip_edge) / 0.01 + 1).clip(0, 1)
-    swinging = _within(points, at["md"], at["ls"], 0.11, 0.3) * upper
+    swinging = _within(points, at["md"], at["ls"], 0.08, 0.42) * upper
     moved, taken, peaks = points.copy(), np.zeros(len(points), bool), {}
     for side, sign, severity in (("r", -1, cleft.right), ("l", 1, cleft.left)):
         if not severity:

@@ -11,10 +11,11 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from facenet3d import anatomy
+from facenet3d.geometry.closest import dot
 from facenet3d.geometry.filters import dilate
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
 from facenet3d.geometry.rendering import look_up
-from facenet3d.geometry.topology import consistent_winding
+from facenet3d.geometry.topology import orient
 from facenet3d.landmarks.network import Landmarks
 from facenet3d.landmarks.views import WIDE_VIEWS
 
@@ -23,10 +24,10 @@ _HALF_WIDTH, _TOP, _BACK, _FRONT = 1.4, 1.75, -1.65, 0.7
 _BELOW_CHIN, _JAW_START, _JAW_SLOPE = 0.16, -0.5, 0.4
 # A view's say on a vertex halves at this distance behind the surface that it shows.
 _HIDDEN_BY = 0.06
-# What no view shows goes, unless it is within the face: nostrils, mouth and cleft.
+# What no view shows goes, unless it is within the face: nostrils, mouth, cleft, and a chin behind a collar.
 _UNSEEN_VOTE, _INSIDE_FACE_VOTE = -0.3, 1.5
-# A loose patch stays if it is this large, or if the views are this sure of it.
-_LARGE_PATCH_AREA, _SURE_VOTE = 0.4, 3.0
+# A loose piece stays if it is this large, or if the views are this sure of it.
+_LARGE_PIECE_AREA, _SURE_VOTE = 0.4, 5.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,9 @@ def _inside_box(meshes: MeshBatch, chin_height: Float[Tensor, " B"]) -> Bool[Ten
 def _votes(meshes: MeshBatch, landmarks: Landmarks) -> tuple[Float[Tensor, " V"], Float[Tensor, "V 3"]]:
     """For each vertex, the logit that it is head, and the direction from which the views see it."""
     x, y, z = meshes.vertices.unbind(1)
-    vote = torch.where((x.abs() < 0.45) & (y > -0.7) & (y < 0.4) & (z > -0.6), _INSIDE_FACE_VOTE, _UNSEEN_VOTE)
+    above_chin = y - take(landmarks.points[:, anatomy.index("gn"), 1], meshes.vertex_owner)
+    inside_face = (x.abs() < 0.3 + above_chin) & (above_chin > -0.03) & (y < 0.4) & (z > -0.6)
+    vote = torch.where(inside_face, _INSIDE_FACE_VOTE, _UNSEEN_VOTE)
     toward = torch.zeros_like(meshes.vertices)
     for number, view in enumerate(WIDE_VIEWS):
         camera = view.from_unit_face(meshes.device)
@@ -69,14 +72,11 @@ def crop_face(meshes: MeshBatch, landmarks: Landmarks) -> Crop:
     meshes, kept = meshes.select(take(vote, meshes.faces).sum(1) > 0)
     corner = take(kept, meshes.faces[:, 0])
 
-    patch, flip = consistent_winding(meshes.faces)
     vectors = area_vectors(meshes.corners())
     area = vectors.norm(dim=1)
-    outward = (vectors * take(toward, corner)).sum(1) * (1 - 2 * flip)
-    totals = sum_by(torch.stack([area, area * take(vote, corner), outward], 1), patch, len(patch))
-    patch_area, patch_vote, patch_outward = take(totals, patch).unbind(1)
-    flip ^= patch_outward < 0
-    keep = (patch_area > _LARGE_PATCH_AREA) | (patch_vote > _SURE_VOTE * patch_area)
+    piece, flip = orient(meshes.faces, dot(vectors, take(toward, corner)) / area.clamp_min(1e-12))
+    piece_area, piece_vote = take(sum_by(torch.stack([area, area * take(vote, corner)], 1), piece, len(piece)), piece).T
+    keep = (piece_area > _LARGE_PIECE_AREA) | (piece_vote > _SURE_VOTE * piece_area)
 
     turned, whole = sum_by(torch.stack([area * flip, area], 1) * keep[:, None], meshes.face_owner, meshes.size).unbind(
         1

@@ -1,10 +1,12 @@
-"""Edges, connected components, consistent winding and vertex merging."""
+"""Edges, connected components, winding and vertex merging."""
 
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from facenet3d.geometry.mesh import take
+from facenet3d.geometry.mesh import sum_by, take
+
+_AGREEMENT_ROUNDS = 8
 
 
 def half_edges(faces: Int[Tensor, "F 3"]) -> Int[Tensor, "3*F 2"]:
@@ -23,42 +25,45 @@ def unique_edges(faces: Int[Tensor, "F 3"]) -> tuple[Int[Tensor, "E 2"], Int[Ten
     return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1), inverse.view(-1, 3)
 
 
-def connected_components(
-    first: Int[Tensor, " E"], second: Int[Tensor, " E"], opposed: Bool[Tensor, " E"], count: int
-) -> tuple[Int[Tensor, " count"], Bool[Tensor, " count"]]:
-    """For each node the lowest node that the links join it to, and whether an odd number of them is `opposed`.
+def connected_components(first: Int[Tensor, " E"], second: Int[Tensor, " E"], count: int) -> Int[Tensor, " count"]:
+    """For each of `count` nodes, the lowest node that the links from `first` to `second` join it to.
 
-    Hooking and pointer jumping (Shiloach and Vishkin 1982): the rounds grow with log(count). Where links
-    between two groups disagree, as around a twist in a surface, the majority decides.
+    Hooking and pointer jumping: the rounds grow with log(count).
     """
-    root, odd = torch.arange(count, device=first.device), opposed.new_zeros(count)
+    root = torch.arange(count, device=first.device)
     while len(first):
-        high, low = torch.maximum(first, second), torch.minimum(first, second)
-        root.scatter_reduce_(0, high, low, "amin")
-        votes = (take(root, high) == low) * (2 * opposed - 1)
-        odd |= torch.zeros_like(root).scatter_add_(0, high, votes) > 0
+        root.scatter_reduce_(0, torch.maximum(first, second), torch.minimum(first, second), "amin")
         while not torch.equal(jumped := take(root, root), root):
-            odd ^= take(odd, root)
-            root, odd = take(jumped, jumped), odd ^ take(odd, jumped)
-        apart = (take(root, first) != take(root, second)).nonzero()[:, 0]
-        first, second = take(first, apart), take(second, apart)
-        opposed = take(opposed, apart) ^ take(odd, first) ^ take(odd, second)
+            root = take(jumped, jumped)
         first, second = take(root, first), take(root, second)
-    return root, odd
+        apart = (first != second).nonzero()[:, 0]
+        first, second = take(first, apart), take(second, apart)
+    return root
 
 
-def consistent_winding(faces: Int[Tensor, "F 3"]) -> tuple[Int[Tensor, " F"], Bool[Tensor, " F"]]:
-    """Each face's patch, and whether to flip the face so that it agrees with the first of its patch.
+def orient(faces: Int[Tensor, "F 3"], evidence: Float[Tensor, " F"]) -> tuple[Int[Tensor, " F"], Bool[Tensor, " F"]]:
+    """Each face's connected piece, and whether to flip the face. `evidence`, about -1 to 1, is for leaving it.
 
-    A patch is joined across edges that exactly two faces share.
+    Faces that already agree are flipped together, by their summed evidence. Where that is weak, they turn to
+    agree with their neighbours. Spreading one winding over the mesh instead would flip half of it at a twist.
     """
     halves = half_edges(faces)
     keys, order = _edge_keys(halves).sort()
     same = torch.nn.functional.pad(keys[1:] == keys[:-1], (1, 1))
-    shared = (same[1:-1] & ~same[:-2] & ~same[2:]).nonzero()[:, 0]
+    shared = (same[1:-1] & ~same[:-2] & ~same[2:]).nonzero()[:, 0]  # by exactly two faces
     one, other = take(order, shared), take(order, shared + 1)
     clash = take(halves[:, 0], one) == take(halves[:, 0], other)
-    return connected_components(one // 3, other // 3, clash, len(faces))
+    one, other = one // 3, other // 3
+    patch = connected_components(one, other.where(~clash, one), len(faces))
+
+    one, other = take(patch, one), take(patch, other)
+    seams = (one != other).nonzero()[:, 0]
+    one, other = take(one, seams), take(other, seams)
+    leaning = own = sum_by(evidence, patch, len(faces))
+    for _ in range(_AGREEMENT_ROUNDS):
+        sure = leaning.tanh()
+        leaning = (leaning + own.index_add(0, one, -take(sure, other)).index_add_(0, other, -take(sure, one))) / 2
+    return take(connected_components(one, other, len(faces)), patch), take(leaning, patch) < 0
 
 
 def merge_vertices(faces: Int[Tensor, "F 3"], group: Int[Tensor, " V"]) -> Int[Tensor, "G 3"]:

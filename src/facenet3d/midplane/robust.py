@@ -9,7 +9,7 @@ from facenet3d.registration.allen import Registration
 
 _STRIDE = 3
 #: The say of each landmark, where the whole surface has 1. It halves when the spread reaches `_SURE`.
-_SAY = {"ex_r": 0.1, "ex_l": 0.1, "t_r": 0.02, "t_l": 0.02, "g": 0.1, "pg": 0.05, "gn": 0.05}
+_SAY = {"ex_r": 0.08, "ex_l": 0.08, "t_r": 0.06, "t_l": 0.06, "g": 0.07, "pg": 0.04, "gn": 0.04}
 _SURE = 0.025
 
 

@@ -15,6 +15,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize, pad
 
+from facenet3d import anatomy
 from facenet3d.geometry.closest import Surface, dot
 from facenet3d.geometry.mesh import area_vectors, gather_rows
 from facenet3d.geometry.warps import gaussian_weights
@@ -27,7 +28,9 @@ _WARP_SIGMA = 0.12
 _MARKER_WEIGHT = 0.5
 _MOMENTUM, _STEP = 0.8, 0.9
 _ON_SURFACE = 0.012
-_UNFOLDING_ROUNDS = 4
+_UNFOLDING_ROUNDS, _FOLDED_COSINE = 5, 0.5
+# Strangeness counts about this far from the nose: beyond are hair and beard, which no mode makes.
+_MID_FACE = 0.3
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Registration:
     normals: Float[Tensor, "B T 3"]
     on_surface: Bool[Tensor, "B T"]
     scan_points: Float[Tensor, "B T 3"]  # each vertex's closest
-    #: How far the scan is from the nearest face that the modes can make, on average where it covers it.
+    #: How far the middle of the face is from the nearest face that the modes can make, on average where it covers it.
     strangeness: Float[Tensor, " B"]
 
 
@@ -72,7 +75,7 @@ def _unfold(vertices: Tensor, template: Template, mean: _NeighbourMean) -> Tenso
     """Smooths the mesh wherever a triangle faces against its surroundings, and nowhere else."""
     for _ in range(_UNFOLDING_ROUNDS):
         surroundings = mean(mean(shared_normals(vertices, template.faces)))
-        folded = (face_agreement(vertices, template.faces, surroundings) < 0.35).float()
+        folded = (face_agreement(vertices, template.faces, surroundings) < _FOLDED_COSINE).float()
         touched = torch.zeros_like(vertices[..., 0])
         for corner in template.faces.T:
             touched.index_add_(1, corner, folded)
@@ -129,6 +132,7 @@ def register(
     normals = shared_normals(vertices, template.faces)
     last = match(surface, vertices, normals, 2)
     on_surface = last.covered & (last.height.abs() < _ON_SURFACE)
-    area = first.covered * template.vertex_area
-    strangeness = (area * first.height.abs().clamp_max(0.1)).sum(1) / area.sum(1).clamp_min(1e-9)
+    from_nose = template.vertices - template.vertices.new_tensor(anatomy.UNIT_NOSE_TIP)
+    area = first.covered * template.vertex_area * (dot(from_nose, from_nose) / (-2 * _MID_FACE**2)).exp()
+    strangeness = (area * first.height.abs().clamp_max(0.05)).sum(1) / area.sum(1).clamp_min(1e-9)
     return Registration(vertices, normals, on_surface, last.points, strangeness)

@@ -10,7 +10,7 @@ from facenet3d.geometry.filters import close_pits, masked_blur, relax
 from facenet3d.geometry.mesh import MeshBatch, compact, sum_by, take
 from facenet3d.geometry.neighbours import neighbour_search
 from facenet3d.geometry.sampling import sample_surface
-from facenet3d.geometry.topology import consistent_winding, merge_vertices, unique_edges
+from facenet3d.geometry.topology import merge_vertices, orient, unique_edges
 from facenet3d.simulation.heads import Attachment, HeadModel, face_outline, mirror
 from facenet3d.simulation.noise import bump, vector
 from facenet3d.simulation.range_image import ORIGIN_MM, RangeImage
@@ -54,7 +54,7 @@ def build_template_mesh(model: HeadModel) -> dict[str, Tensor]:
     patch = neighbour_search(centres[None])(sheet[None], 1).flatten()
     centres[patch[on_midline], 0] = 0
     half = merge_vertices(faces, patch)
-    half = torch.where(consistent_winding(half)[1][:, None], half.flip(1), half)
+    half = torch.where(orient(half, torch.ones(len(half)))[1][:, None], half.flip(1), half)
 
     partner = torch.arange(len(centres)) + len(centres) * (centres[:, 0] != 0)
     used, faces = compact(torch.cat([half, partner[half].flip(1)]), 2 * len(centres))
