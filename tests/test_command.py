@@ -172,3 +172,30 @@ def test_someone_elses_tables_and_another_runs_folder_are_left_alone(tmp_path):
     assert analyze(tmp_path / "a.obj", out=tmp_path) == 2 and (tmp_path / "landmarks.csv").read_text() == "junk"
     with OutputFolder.open(tmp_path / "out"):
         assert analyze(tmp_path / "a.obj", out=tmp_path / "out") == 2
+
+
+def test_a_manifest_follows_the_file_and_not_its_name(tmp_path, capsys):
+    junk(tmp_path / "a/p1.obj", tmp_path / "b/p1.obj")
+    out, manifest = tmp_path / "out", tmp_path / "m.csv"
+    for table in ("scan,rank,MRN,Age Days\np1,3,x,NA\n", "scan,sex\np1.obj,f\n"):
+        manifest.write_text(table)
+        analyze(tmp_path / "a", "--manifest", manifest, out=out)
+    assert [cohort(out)["p1"][column] for column in ("rank", "MRN", "age_days", "sex")] == ["3", "x", "NA", "f"]
+    assert analyze(tmp_path / "b", "--manifest", manifest, out=out) == 2 and "either scan" in capsys.readouterr().err
+
+    (tmp_path / "a").rename(tmp_path / "moved")
+    analyze(tmp_path / "moved", out=out)
+    assert list(cohort(out)) == ["p1"] and cohort(out)["p1"]["rank"] == "3"
+    (tmp_path / "moved/p1.obj").write_text("another patient")
+    analyze(tmp_path / "moved", out=out)
+    assert "rank" not in cohort(out)["p1"]
+
+
+def test_a_later_run_keeps_meshes_that_still_hold_and_landmarks_that_someone_edited(demo, tmp_path):
+    out = shutil.copytree(demo, tmp_path / "out")
+    folder, scan = out / "scans/control", demo / "simulated/control.ply"
+    (folder / "landmarks.mrk.json").write_text("edited")
+    assert analyze(scan, "outputs=tables", out=out) == 0
+    assert (folder / "face.ply").exists() and "plane.jpg" in (folder / "index.html").read_text(encoding="utf-8")
+    assert analyze(scan, "outputs=tables", "units=1.02", out=out) == 0
+    assert not (folder / "face.ply").exists() and [path.read_text() for path in folder.glob("edited-*")] == ["edited"]

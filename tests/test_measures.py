@@ -16,6 +16,7 @@ from facenet3d.landmarks.apex import apex_x
 from facenet3d.measures.asymmetry import measure_asymmetry
 from facenet3d.measures.catalogue import MEASURES, Face
 from facenet3d.measures.grid import AXIS_Z
+from facenet3d.measures.lip_gap import lip_gap
 from facenet3d.midplane.mirror import Voters, refine_by_mirroring
 from facenet3d.simulation.range_image import grid_faces
 
@@ -128,3 +129,15 @@ def test_more_of_any_feature_never_lowers_severity(pipeline, seed):
     with torch.no_grad():
         before, after = ranker.severity(features), ranker.severity(features + ranker.typical * torch.eye(len(features)))
     assert (after >= before - 1e-3).all() and after.max() > before and before > 0 and after.max() < 100
+
+
+@pytest.mark.parametrize("open_gap", [False, True])
+def test_a_groove_and_an_open_gap_have_the_same_width(open_gap):
+    sheet = cylinder(lambda a, y: 1 - 0.1 * ((a > 0.05) & (a < 0.15)), 400)
+    if open_gap:
+        sheet.update_faces(np.hypot(*(sheet.triangles_center - [0, 0, AXIS_Z])[:, ::2].T) > 0.99)
+    lip = points(
+        **dict.fromkeys(["sn", "sbal_r", "sbal_l"], (0, -0.2, 0)),
+        **dict.fromkeys(["cph_r", "cph_l", "cpl_r", "cpl_l"], (0, -0.4, 0)),
+    )
+    assert lip_gap(batch([sheet]), lip)[0].tolist() == pytest.approx([0, 0.1], abs=0.012)

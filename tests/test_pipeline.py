@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 import trimesh
 from shapes import mean_distance, rotation, sphere
 
@@ -179,3 +180,19 @@ def test_analysis_imports_nothing_heavy(infant_folder):
     code = "import sys, facenet3d; assert facenet3d.analyze(sys.argv[1]).status == 'ok'; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, infant_folder / "control.ply"], text=True).split()
     assert not {"lightning", "wandb", "anny", "matplotlib", "torch._dynamo"} & set(loaded)
+
+
+def test_the_callers_torch_settings_change_nothing(infants, results):
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.autocast("cpu"):
+            (result,) = Pipeline.load(device="cpu")([infants["control"][0]])
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert mean_distance(result.landmarks, results["control"].landmarks) < 1e-6
+
+
+def test_a_mesh_without_area_has_no_face(pipeline, infants):
+    scan = infants["control"][0]
+    assert "no face" in pipeline([scan_from_arrays(scan.vertices * [1, 0, 0], scan.faces)])[0].reason

@@ -12,7 +12,7 @@ import torch
 
 from facenet3d import checks
 from facenet3d.clock import Clock
-from facenet3d.devices import choose_device
+from facenet3d.devices import choose_device, exact_float32
 from facenet3d.errors import ScanError
 from facenet3d.extraction.cropping import crop_face
 from facenet3d.extraction.finding import Found, find_face
@@ -68,7 +68,8 @@ class Pipeline:
     @classmethod
     def of(cls, settings: Settings) -> "Pipeline":
         device = choose_device(settings.device)
-        return cls(settings, Bundle.load(settings.model or SHIPPED, device), device)
+        with exact_float32(device):
+            return cls(settings, Bundle.load(settings.model or SHIPPED, device), device)
 
     def __call__(self, scans: Iterable[Source]) -> list[Result]:
         if isinstance(scans, str | os.PathLike) or not isinstance(scans, Iterable):
@@ -80,7 +81,8 @@ class Pipeline:
         size = self.settings.batch_size or (1 if self.device.type == "cpu" else _CUDA_BATCH)
         remaining = iter(scans)
         while batch := [self._read(source) for source in islice(remaining, size)]:
-            analysed = iter(self._results([scan for scan, _ in batch if isinstance(scan, Centred)]))
+            with exact_float32(self.device):
+                analysed = iter(self._results([scan for scan, _ in batch if isinstance(scan, Centred)]))
             for scan, sha256 in batch:
                 yield replace(next(analysed) if isinstance(scan, Centred) else scan, sha256=sha256)
 
@@ -124,17 +126,15 @@ class Pipeline:
     @torch.inference_mode()
     def run_stages(self, scans: list[Centred]) -> tuple[Found, Analysis]:
         """The batched tensors behind the results."""
-        # TF32 convolutions would make a GPU's landmarks differ from the CPU's.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            with self.clock("finding"):
-                faces = [torch.from_numpy(each.scan.faces).to(self.device) for each in scans]
-                meshes = MeshBatch.pack([each.vertices.to(self.device) for each in scans], faces)
-                found = find_face(self.bundle.finder, meshes)
-                _require(found.score > checks.NO_FACE_SCORE)
-            with self.clock("landmarks"):
-                head = _around_face(meshes, found.unit_from_scan)
-                landmarks = locate_landmarks(self.bundle.landmarker, head, found.unit_from_scan)
-                _require(checks.landmark_spread(landmarks) < checks.NO_FACE_SPREAD)
+        with self.clock("finding"):
+            faces = [torch.from_numpy(each.scan.faces).to(self.device) for each in scans]
+            meshes = MeshBatch.pack([each.vertices.to(self.device) for each in scans], faces)
+            found = find_face(self.bundle.finder, meshes)
+            _require(found.score > checks.NO_FACE_SCORE)
+        with self.clock("landmarks"):
+            head = _around_face(meshes, found.unit_from_scan)
+            landmarks = locate_landmarks(self.bundle.landmarker, head, found.unit_from_scan)
+            _require(checks.landmark_spread(landmarks) < checks.NO_FACE_SPREAD)
         with self.clock("crop"):
             crop = crop_face(landmarks.unit_from_scan.move(head), landmarks)
             _require(torch.bincount(crop.meshes.face_owner, minlength=len(scans)) > 0)

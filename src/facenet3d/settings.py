@@ -37,7 +37,7 @@ def compose_config(name: str, overrides: Sequence[str]) -> dict[str, Any]:
         with initialize_config_module("facenet3d.configs", version_base="1.3"):
             config = compose(name, [quoted(override) for override in overrides])
         plain: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
-    except (HydraException, OmegaConfBaseException) as error:
+    except (HydraException, OmegaConfBaseException, ValueError) as error:
         raise UsageError(str(error).split("Config search path")[0].split("To append to your")[0].strip()) from error
     finally:
         GlobalHydra.instance().hydra = callers

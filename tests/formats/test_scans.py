@@ -109,6 +109,7 @@ def test_a_stray_nan_vertex_costs_only_its_triangles():
         (".ply", BALL.export(file_type="ply", encoding="ascii").rsplit(b"\n", 30)[0], "cut short"),
         (".ply", trimesh.PointCloud(BALL.vertices).export(file_type="ply"), "no triangles"),
         (".stl", bytes(80) + (10**9).to_bytes(4, "little"), "no mesh|damaged"),
+        (".glb", b'glTF{"extensionsRequired":["KHR_draco_mesh_compression"]}', "compressed"),
         (".tsb", b"x", "export the scan as OBJ"),
         (".txt", b"x", r"\.obj"),
     ],
@@ -133,3 +134,10 @@ def test_written_ply_opens_in_trimesh_with_its_flag():
     np.testing.assert_allclose(mesh.triangles, BALL.triangles, atol=1e-5)
     assert (mesh.metadata["_ply_raw"]["vertex"]["data"]["on_surface"] == flag).all()
     assert ScanFile(".ply", content).parse().space == "RAS"
+
+
+def test_what_programs_add_around_a_mesh_does_not_matter():
+    comments = "comment TextureFile Müller.jpg\ncomment element size 100000\nelement vertex".encode("latin-1")
+    ply = BALL.export(file_type="ply", encoding="ascii").replace(b"element vertex", comments)
+    for file in (ScanFile(".ply", ply), ScanFile(".stl", BALL.export(file_type="stl") + b"\r\n")):
+        assert len(file.parse().faces) == len(BALL.faces)

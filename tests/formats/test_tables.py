@@ -39,7 +39,7 @@ def test_markups_turn_only_when_the_labels_differ(tmp_path):
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, content):
     (path := tmp_path / "a.csv").write_bytes(content.encode())
-    assert read_table(path, ["scan"]) == [{"scan": "007", "group": "é"}]
+    assert read_table(path, ["scan"], ["group"]) == [{"scan": "007", "group": "é"}]
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from facenet3d.cohort.folder import INDEX
+from facenet3d.cohort.folder import MESHES, RECORD
 from facenet3d.errors import UsageError
-from facenet3d.formats.scans import CLOSED_SUFFIXES, MESH_SUFFIXES
+from facenet3d.formats.scans import MESH_SUFFIXES, UNREAD_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -24,17 +24,14 @@ def _below(folder: Path) -> Iterator[Path]:
     visited = set()
     for parent, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
         visited.add(Path(parent).resolve())
-        # The meshes of an output folder are results, and `._` files are macOS's notes on other files.
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not (name == "scans" and INDEX in files) and Path(parent, name).resolve() not in visited
-        )
-        paths = [Path(parent, name) for name in sorted(files) if not name.startswith("._")]
+        folders[:] = sorted(name for name in folders if Path(parent, name).resolve() not in visited)
+        # `._` files are macOS's notes on other files, and the meshes of an output folder are results.
+        results = MESHES if RECORD in files else ()
+        paths = [Path(parent, name) for name in sorted(files) if not name.startswith("._") and name not in results]
         meshes = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES]
         exported = {path.stem for path in meshes}
         yield from meshes
-        yield from (path for path in paths if path.suffix.lower() in CLOSED_SUFFIXES and path.stem not in exported)
+        yield from (path for path in paths if path.suffix.lower() in UNREAD_SUFFIXES and path.stem not in exported)
 
 
 def find_scans(paths: Sequence[Path]) -> list[ScanPath]:

@@ -1,60 +1,78 @@
 """The user's table of what is known about each scan, and the checks of a result against it."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from facenet3d.cohort.discovery import ScanPath
 from facenet3d.cohort.records import COHORT_COLUMNS
 from facenet3d.errors import UsageError
 from facenet3d.formats.tables import read_table
 from facenet3d.result import Result
 
-_SIDES = {"l": "left", "r": "right", "b": "bilateral", "both": "bilateral"} | {
-    side: side for side in ("left", "right", "bilateral", "none")
-}
+Row = dict[str, str]
+
+_COLUMNS = ("subject", "age_days", "sex", "group", "timepoint", "recorded_side", "rank")
+_MISSING = ("", "na", "n/a", "nan", "unknown")
+_SIDES = {"l": "left", "r": "right", "b": "bilateral", "both": "bilateral"}
+_SIDES |= {side: side for side in ("left", "right", "bilateral", "none")}
+# A comma before three digits may separate thousands, so it is refused.
+_DAYS = re.compile(r"\d+(\.\d*|,\d{1,2})?")
 # The usual face width at each age, and the ratio beyond which a face cannot be of that age.
 _AGES_DAYS, _WIDTHS_MM, _WIDEST_RATIO = (0, 120, 365, 2200, 6500), (57, 63, 70, 80, 91), 1.25
 
 
-def _age_days(row: dict[str, str]) -> float | None:
-    return float(row["age_days"].replace(",", ".")) if row.get("age_days") else None
+def _value(row: Row, column: str) -> str | None:
+    return None if (value := row.get(column, "").lower()) in _MISSING else value
 
 
-def read_manifest(path: Path) -> dict[str, dict[str, str]]:
+def read_manifest(path: Path) -> dict[str, Row]:
     """For each scan name, the other columns."""
-    manifest: dict[str, dict[str, str]] = {}
-    for row in read_table(path, ["scan"]):
+    manifest: dict[str, Row] = {}
+    for row in read_table(path, ["scan"], _COLUMNS):
         scan = row.pop("scan").replace("\\", "/")
         if taken := row.keys() & set(COHORT_COLUMNS):
             raise UsageError(f"{path}: rename the column {', '.join(sorted(taken))}; cohort.csv has one of that name")
         if scan in manifest:
             raise UsageError(f"{path} has two rows for the scan {scan!r}")
-        if row.get("recorded_side") and row["recorded_side"].lower() not in _SIDES:
-            raise UsageError(f"{path}: recorded_side of {scan!r} must be left, right, bilateral or none")
-        try:
-            _age_days(row)
-        except ValueError:
-            raise UsageError(f"{path}: age_days of {scan!r} is not a number: {row['age_days']!r}") from None
+        if (side := _value(row, "recorded_side")) and side not in _SIDES:
+            raise UsageError(f"{path}: recorded_side of {scan!r} must be left, right, bilateral or none, not {side!r}")
+        if (age := _value(row, "age_days")) and not _DAYS.fullmatch(age):
+            raise UsageError(f"{path}: age_days of {scan!r} must be a plain number, not {age!r}")
         manifest[scan] = row
     return manifest
 
 
-def checked_against(result: Result, row: dict[str, str]) -> Result:
+def take_rows(manifest: dict[str, Row], scans: Sequence[ScanPath], names: Sequence[str]) -> list[Row]:
+    """Takes each scan's row out of the manifest, by its name with or without the file's extension."""
+    for scan, name in zip(scans, names, strict=True):
+        if name != scan.name and name not in manifest and {scan.name, scan.name + scan.path.suffix} & manifest.keys():
+            raise UsageError(
+                f"{scan.path} is named {name!r} because {scan.name!r} is taken, so the manifest's row {scan.name!r} "
+                f"could mean either scan: give {name!r} a row of its own"
+            )
+    return [
+        manifest.pop(name, {}) or manifest.pop(name + scan.path.suffix, {})
+        for scan, name in zip(scans, names, strict=True)
+    ]
+
+
+def checked_against(result: Result, row: Row) -> Result:
     """The result, as `review` if its side or size disagrees with the row."""
     if result.surfaces is None:
         return result
     concerns = []
-    recorded, found = _SIDES.get(row.get("recorded_side", "").lower()), result.cleft_side or result.cleft_type
+    recorded, found = _SIDES.get(_value(row, "recorded_side") or ""), result.cleft_side or result.cleft_type
     if recorded and recorded != found:
         mirrored = "; the scan may be mirrored" if {recorded, found} == {"left", "right"} else ""
         concerns.append(f"the manifest records the cleft as {recorded}, but the scan's reads as {found}{mirrored}")
-    if (age := _age_days(row)) is not None and result.mm_per_unit:
-        ratio = result.surfaces.face_width / np.interp(age, _AGES_DAYS, _WIDTHS_MM)
+    if (age := _value(row, "age_days")) and result.mm_per_unit:
+        ratio = result.surfaces.face_width / np.interp(float(age.replace(",", ".")), _AGES_DAYS, _WIDTHS_MM)
         if max(ratio, 1 / ratio) > _WIDEST_RATIO:
-            concerns.append(
-                f"the face is too {'large' if ratio > 1 else 'small'} for the manifest's age of {age:g} days"
-            )
+            concerns.append(f"the face is too {'large' if ratio > 1 else 'small'} for the manifest's age of {age} days")
     if not concerns:
         return result
     return replace(result, status="review", reason="; ".join(filter(None, [result.reason, *concerns])))

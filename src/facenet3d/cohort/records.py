@@ -44,7 +44,6 @@ def record_of(
     source: str,
     manifest: dict[str, str],
     settings: dict[str, Any],
-    pictures: list[str],
 ) -> Record:
     landmarks = {
         name: {
@@ -78,7 +77,6 @@ def record_of(
         "settings": settings,
         "quality": _plain(result.quality, 4),
         "face_from_scan": _plain(result.face_from_scan),
-        "pictures": pictures,
         "landmarks": landmarks,
         "grid": _plain(result.grid, 4),
     }

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from facenet3d.cohort.discovery import find_scans
 from facenet3d.cohort.folder import OutputFolder
-from facenet3d.cohort.manifest import checked_against, read_manifest
+from facenet3d.cohort.manifest import checked_against, read_manifest, take_rows
 from facenet3d.pipeline import Pipeline
 
 _NAMES_SHOWN = 5
@@ -25,17 +25,17 @@ def analyze_cohort(
     counts: Counter[str] = Counter()
     with OutputFolder.open(out) as folder:
         names = folder.assign_names([(scan.path, scan.name) for scan in scans])
-        if unused := sorted(manifest.keys() - set(names)):
+        rows = take_rows(manifest, scans, names)
+        if manifest:
             print(
-                f"{len(unused)} manifest rows name no scan of this run: {unused[:_NAMES_SHOWN]}",
+                f"{len(manifest)} manifest rows name no scan of this run: {list(manifest)[:_NAMES_SHOWN]}",
                 file=sys.stderr,
             )
         results = pipeline.stream(scan.path for scan in scans)
         try:
-            for name, result in zip(tqdm(names, "analysing", unit="scan"), results, strict=True):
+            for name, given, result in zip(tqdm(names, "analysing", unit="scan"), rows, results, strict=True):
                 with pipeline.clock("writing"):
-                    # A run without a row for this scan keeps the row that an earlier run had.
-                    row = manifest[name] if name in manifest else (folder.record(name) or {}).get("manifest", {})
+                    row = folder.earlier_manifest(name, result) | given
                     result = checked_against(result, row)
                     folder.write_scan(name, result, row, settings.config, settings.tables_only)
                 counts[result.status] += 1

@@ -12,7 +12,7 @@ from facenet3d.cohort.discovery import find_scans
 from facenet3d.errors import ScanError, UsageError
 from facenet3d.formats.scans import Scan, ScanFile, scan_from_arrays
 from facenet3d.formats.tables import read_table
-from facenet3d.formats.truth import TRUTH_TABLE, Truth
+from facenet3d.formats.truth import TRUTH_COLUMNS, TRUTH_TABLE, Truth
 from facenet3d.result import Mesh, Plane, Result
 from facenet3d.simulation.export import raw_pose
 from facenet3d.simulation.scans import draw_scan
@@ -55,7 +55,7 @@ def simulated_cases(population: Population, split: str, seed: int, count: int) -
 
 def folder_cases(folder: Path) -> Iterator[Case]:
     table = folder / TRUTH_TABLE
-    rows = {row["scan"]: row for row in read_table(table, ["scan"])} if table.exists() else {}
+    rows = {row["scan"]: row for row in read_table(table, ["scan"], TRUTH_COLUMNS)} if table.exists() else {}
     for found in find_scans([folder]):
         try:
             scan = ScanFile.open(found.path).parse()

@@ -12,12 +12,15 @@ from facenet3d.errors import ScanError
 from facenet3d.formats.obj import read_obj
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb")
-#: 3dMD's and Vectra's own formats. They are listed in a cohort so that no scan goes missing unnoticed.
-CLOSED_SUFFIXES = (".tsb", ".tom")
+#: 3dMD's and Vectra's closed formats, and others that scans come in.
+#: They are listed in a cohort so that no scan goes missing unnoticed.
+UNREAD_SUFFIXES = (".tsb", ".tom", ".wrl", ".vrml", ".vtk", ".gltf", ".fbx", ".off")
 LARGEST_FILE_BYTES = 2**30
 MOST_VERTICES = 6_000_000
 FEWEST_TRIANGLES = 200
 _HEADER_BYTES = 2048
+# Scanners mark a vertex that they did not see as NaN or as the largest float.
+_NO_DATA = 1e30
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,8 @@ class ScanFile:
         return hashlib.sha256(self.content).hexdigest()
 
     def parse(self) -> Scan:
-        if self.suffix in CLOSED_SUFFIXES:
-            raise ScanError(f"{self.suffix} is the scanner's own closed format: export the scan as OBJ")
+        if self.suffix in UNREAD_SUFFIXES:
+            raise ScanError(f"{self.suffix} files cannot be read: export the scan as OBJ")
         if self.suffix not in MESH_SUFFIXES:
             raise ScanError(f"the file's name does not end in one of {', '.join(MESH_SUFFIXES)}")
         if not self.content:
@@ -64,11 +67,10 @@ class ScanFile:
     def _read_with_trimesh(self) -> tuple[np.ndarray, np.ndarray]:
         import trimesh
 
-        if self.suffix == ".ply" and _lacks_lines(self.content):
-            raise ScanError("the PLY file is cut short")
+        content = {".ply": _plain_ply, ".stl": _plain_stl, ".glb": _plain_glb}[self.suffix](self.content)
         try:
             # Given bytes and no folder, trimesh cannot follow a reference to another file.
-            scene = trimesh.load_scene(io.BytesIO(self.content), self.suffix[1:], process=False, skip_materials=True)
+            scene = trimesh.load_scene(io.BytesIO(content), self.suffix[1:], process=False, skip_materials=True)
             placed = [
                 (scene.geometry[name], matrix) for matrix, name in map(scene.graph.get, scene.graph.nodes_geometry)
             ]
@@ -78,14 +80,29 @@ class ScanFile:
             )
             return np.reshape(vertices, (-1, 3)), np.reshape(faces, (-1, 3))
         except Exception as error:  # Its parsers raise whatever the damage happens to cause.
-            raise ScanError(f"the file is damaged, cut short or not a {self.suffix[1:].upper()} mesh") from error
+            raise ScanError(f"the file is damaged, cut short, or an unusual kind of {self.suffix}") from error
 
 
-def _lacks_lines(ply: bytes) -> bool:
-    """Whether a text PLY has fewer lines than its header promises. trimesh would read what there is."""
-    header, _, body = ply.partition(b"end_header")
+def _plain_ply(content: bytes) -> bytes:
+    """Without comments, which trimesh wants in UTF-8. It would also read a text file that is cut short."""
+    header, end, body = content.partition(b"end_header")
+    header = re.sub(rb"(?m)^(comment|obj_info).*\n", b"", header)
     promised = sum(map(int, re.findall(rb"element\s+\w+\s+(\d{1,18})", header)))
-    return b"format ascii" in header and len(body.strip().splitlines()) < promised
+    if b"format ascii" in header and len(body.strip().splitlines()) < promised:
+        raise ScanError("the PLY file is cut short")
+    return header + end + body
+
+
+def _plain_stl(content: bytes) -> bytes:
+    """Without bytes after a binary file's last triangle. A text file's header reads as a huge count."""
+    triangles = int.from_bytes(content[80:84], "little")
+    return content[: 84 + 50 * triangles] if triangles else content
+
+
+def _plain_glb(content: bytes) -> bytes:
+    if re.search(rb'"extensionsRequired"\s*:[^\]]*_compression"', content):
+        raise ScanError("the GLB file is compressed (Draco or meshopt): export it without compression")
+    return content
 
 
 def _weld(vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +125,7 @@ def scan_from_arrays(vertices: np.ndarray, faces: np.ndarray) -> Scan:
         )
     if faces.min() < 0 or faces.max() >= len(vertices):
         raise ScanError("triangles refer to vertices that do not exist; the file is damaged or cut short")
-    finite = np.isfinite(vertices).all(1)
+    finite = (np.abs(vertices) < _NO_DATA).all(1)
     whole = faces if finite.all() else faces[finite[faces].all(1)]
     used = np.zeros(len(vertices), bool)
     used[whole] = True

@@ -11,8 +11,8 @@ from facenet3d.errors import UsageError
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
-    """The rows that are not blank, as text. Column names are put in lower case."""
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[dict[str, str]]:
+    """The rows that are not blank, as text. The named columns are also known as `Age Days` and the like."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         # Spreadsheets separate with commas, semicolons or tabs, by locale. Column names hold none of them.
@@ -23,7 +23,8 @@ def read_table(path: Path, required: Sequence[str]) -> list[dict[str, str]]:
     except (OSError, csv.Error) as error:
         raise UsageError(f"{path} cannot be read: {error}") from error
     header, *rows = [line for line in lines if any(line)] or [[]]
-    header = [name.lower() for name in header]
+    known = {*required, *optional}
+    header = [plain if (plain := name.lower().replace(" ", "_")) in known else name for name in header]
     if missing := [name for name in required if name not in header]:
         raise UsageError(f"{path} has no column named {', '.join(missing)}")
     if repeated := sorted({name for name in header if name and header.count(name) > 1}):

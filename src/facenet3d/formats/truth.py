@@ -11,8 +11,9 @@ from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.landmarks import LANDMARK_SUFFIXES, landmark_table_bytes, read_landmarks
 from facenet3d.result import PLANE_COLUMNS, Plane
 
-#: One row a scan: `scan` and any of the plane's columns, `cleft_type`, `cleft_side`, and `severity` or `rank`.
+#: One row a scan, with `scan` and any of these columns.
 TRUTH_TABLE = "truth.csv"
+TRUTH_COLUMNS = (*PLANE_COLUMNS, "cleft_type", "cleft_side", "severity", "rank")
 _DENSE_SUFFIX = ".dense.safetensors"
 
 

@@ -99,7 +99,7 @@ def rasterize(meshes: MeshBatch, size: int, near: float = -BACKGROUND) -> Raster
 def splat(points: Float[Tensor, "... N 3"], size: int, near: float = -BACKGROUND) -> Float[Tensor, "... H W"]:
     """The depth of the nearest point in each pixel, for points in view coordinates."""
     # A rim of one pixel takes the points outside the picture.
-    column, row = (each.add_(1).round_().clamp_(0, size + 1) for each in pixel_coordinates(points, size))
+    column, row = (each.add_(1).round_().nan_to_num_().clamp_(0, size + 1) for each in pixel_coordinates(points, size))
     pixel = row.mul_(size + 2).add_(column).long()
     depth = points[..., 2].masked_fill(points[..., 2] > near, BACKGROUND)
     image = points.new_full((*points.shape[:-2], (size + 2) ** 2), BACKGROUND)
@@ -109,5 +109,5 @@ def splat(points: Float[Tensor, "... N 3"], size: int, near: float = -BACKGROUND
 def look_up(images: Tensor, points: Float[Tensor, "N 3"], owner: Int[Tensor, " N"]) -> Tensor:
     """The pixel of image `owner` under each point in view coordinates; the nearest edge pixel outside."""
     size = images.shape[2]
-    column, row = (each.round().clamp(0, size - 1).long() for each in pixel_coordinates(points, size))
+    column, row = (each.round().nan_to_num_().clamp(0, size - 1).long() for each in pixel_coordinates(points, size))
     return take(images.flatten(0, 2), (owner * size + row) * size + column)

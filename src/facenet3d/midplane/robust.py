@@ -8,8 +8,9 @@ from facenet3d.models.template import Template
 from facenet3d.registration.allen import Registration
 
 _STRIDE = 3
+#: `g` and `en` are left out: the network lets them follow a bent nose a little.
 #: The say of each landmark, where the whole surface has 1. It halves when the spread reaches `_SURE`.
-_SAY = {"ex_r": 0.08, "ex_l": 0.08, "t_r": 0.06, "t_l": 0.06, "g": 0.07, "pg": 0.04, "gn": 0.04}
+_SAY = {"ex_r": 0.06, "ex_l": 0.06, "t_r": 0.06, "t_l": 0.06, "pg": 0.04, "gn": 0.04}
 _SURE = 0.025
 
 

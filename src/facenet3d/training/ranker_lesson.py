@@ -19,7 +19,7 @@ from facenet3d.training.loop import Batch
 
 _PLOT_PX = 320
 # Real faces are not simulated ones. Noise on every feature keeps the ranker from leaning on a few.
-_FEATURE_NOISE = 0.2
+_FEATURE_NOISE = 0.4
 
 
 def ranking_example(pipeline: Pipeline, _: Generator, scan: SimulatedScan) -> Batch | None:
