@@ -21,7 +21,7 @@ NO_CLEFT_PROBABILITY = 0.3
 
 _CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
 _NOSE = anatomy.indices("prn al")
-_CHIN_RADIUS, _MOUTH_RADIUS = 0.16, 0.25
+_CHIN_AND_PHILTRUM, _MOUTH_RADIUS = (0.16, 0.055), 0.25
 # What shows through a gap is not lying on the face.
 _BEHIND_SKIN = 0.05
 # The share of nose and upper lip that the gap of one cleft may take without being a hole.
@@ -32,13 +32,15 @@ _LIMITS: dict[str, tuple[float, float, str]] = {
     "face_score": (0.0, torch.inf, "the scan does not clearly show a whole face"),
     "second_face_score": (
         -torch.inf,
-        5.0,
+        6.0,
         "the scan seems to hold a second face; check that the right one was measured",
     ),
     "landmark_spread": (0, 0.032, "the landmarks are uncertain"),
     "nose_on_scan": (0.5, 1, "part of the nose is missing from the scan"),
     "chin_covered": (0.3, torch.inf, "the chin is missing from the scan or hidden"),
     "hole_in_nose_or_lip": (-torch.inf, 0.15, "the scan has a large hole over the nose or upper lip"),
+    # No cleft takes the philtrum, so a gap there is a hole.
+    "philtrum_covered": (0.4, torch.inf, "the scan has a hole in the middle of the upper lip"),
     "object_on_face": (0, 0.004, "something lies over the nose or mouth"),
     "mouth_opening": (-torch.inf, 0.3, "the mouth is wide open, which changes the lip and nose"),
     "strangeness": (0, 0.018, "the template fits this face poorly"),
@@ -68,14 +70,20 @@ def quality(found: Found, analysis: Analysis, template: Template) -> dict[str, F
     landmarks = analysis.landmarks
     upper, lower = landmarks.points[:, anatomy.indices("sto sti"), 1].unbind(1)
     covered = analysis.registration.on_surface.float() * template.vertex_area
-    chin = ((template.vertices - template.points[anatomy.index("pg")]).norm(dim=1) < _CHIN_RADIUS).float()
-    nose_and_lip, chin = (covered @ part / (template.vertex_area @ part) for part in (template.nose_and_lip, chin))
+    middles = [template.points[anatomy.indices(names)].mean(0) for names in ("pg", "sn ls")]
+    balls = [
+        ((template.vertices - at).norm(dim=1) < r).float() for at, r in zip(middles, _CHIN_AND_PHILTRUM, strict=True)
+    ]
+    nose_and_lip, chin, philtrum = (
+        covered @ part / (template.vertex_area @ part) for part in (template.nose_and_lip, *balls)
+    )
     return {
         "face_score": found.score,
         "second_face_score": found.second_score,
         "landmark_spread": landmark_spread(landmarks),
         "nose_on_scan": landmarks.on_scan[:, _NOSE[0]].minimum(landmarks.on_scan[:, _NOSE[1:]].amax(1)),
         "chin_covered": chin,
+        "philtrum_covered": philtrum,
         "hole_in_nose_or_lip": 1 - nose_and_lip - _OPEN_CLEFT * landmarks.has_cleft.sum(1),
         "object_on_face": _object_on_face(analysis, template),
         "mouth_opening": upper - lower,

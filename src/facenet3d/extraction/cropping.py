@@ -15,7 +15,7 @@ from facenet3d.geometry.closest import dot
 from facenet3d.geometry.filters import dilate
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
 from facenet3d.geometry.rendering import look_up
-from facenet3d.geometry.topology import orient
+from facenet3d.geometry.topology import connected_components, orient
 from facenet3d.landmarks.network import Landmarks
 from facenet3d.landmarks.views import WIDE_VIEWS
 
@@ -26,6 +26,8 @@ _BELOW_CHIN, _JAW_START, _JAW_SLOPE = 0.16, -0.5, 0.4
 _HIDDEN_BY = 0.06
 # What no view shows goes, unless it is within the face: nostrils, mouth, cleft, and a chin behind a collar.
 _UNSEEN_VOTE, _INSIDE_FACE_VOTE = -0.3, 1.5
+# The ball that holds an ear, from the tragion.
+_EAR_OUT, _EAR_BACK, _EAR_RADIUS = 0.06, 0.18, 0.38
 # A loose piece stays if it is this large, or if the views are this sure of it.
 _LARGE_PIECE_AREA, _SURE_VOTE = 0.4, 5.0
 
@@ -65,10 +67,22 @@ def _votes(meshes: MeshBatch, landmarks: Landmarks) -> tuple[Float[Tensor, " V"]
     return vote, toward
 
 
+def _on_ears(meshes: MeshBatch, landmarks: Landmarks, vote: Float[Tensor, " V"]) -> Bool[Tensor, " V"]:
+    """Where an ear is, on a surface that is mostly head: a fold or a hand may hide it from every view."""
+    a, b, c = meshes.faces.unbind(1)
+    piece = connected_components(torch.cat([a, a]), torch.cat([b, c]), len(vote))
+    ears = landmarks.points[:, anatomy.indices("t")] + vote.new_tensor(
+        [[-_EAR_OUT, 0, -_EAR_BACK], [_EAR_OUT, 0, -_EAR_BACK]]
+    )
+    offset = meshes.vertices - take(ears.flatten(0, 1), 2 * meshes.vertex_owner + (meshes.vertices[:, 0] > 0))
+    return (dot(offset, offset) < _EAR_RADIUS**2) & take(sum_by(vote - _SURE_VOTE, piece, len(vote)) > 0, piece)
+
+
 def crop_face(meshes: MeshBatch, landmarks: Landmarks) -> Crop:
     """`meshes` are on the landmarks' unit face."""
     meshes, _ = meshes.select(meshes.all_corners(_inside_box(meshes, landmarks.points[:, anatomy.index("gn"), 1])))
     vote, toward = _votes(meshes, landmarks)
+    vote = vote.where(~_on_ears(meshes, landmarks, vote), vote.clamp_min(_SURE_VOTE))
     meshes, kept = meshes.select(take(vote, meshes.faces).sum(1) > 0)
     corner = take(kept, meshes.faces[:, 0])
 

@@ -27,6 +27,8 @@ _LOOKS = (10, 5, 3)
 _CLUSTERS, _CLUSTER_POINTS = 3, 320
 # Pieces farther apart than this share of the root of the area are framed apart, if they hold enough of it.
 _CLUSTER_GAP, _SMALLEST_CLUSTER = 0.2, 0.006
+# In face widths: no nose tip is this far behind what surrounds it.
+_HOLE_DEPTH = 0.5
 _GOLDEN = (1 + 5**0.5) / 2
 _ICOSAHEDRON = [p for a in (-1, 1) for b in (-_GOLDEN, _GOLDEN) for p in ((0, a, b), (a, b, 0), (b, 0, a))]
 
@@ -69,7 +71,11 @@ def _look(finder: FaceFinder, points: Float[Tensor, "B N 3"], views: Similarity,
     found = finder(depth)
     score, cell = found.score.max(1)
     nose, log_size, forward, up = (gather_rows(x, cell) for x in (found.nose, found.log_size, found.forward, found.up))
-    nose_depth = look_up(dilate(depth), nose, torch.arange(len(depth), device=depth.device))
+    # Where the scan has a hole for a nose, the face around it gives the depth.
+    at, around = (
+        look_up(dilate(depth, reach), nose, torch.arange(len(depth), device=depth.device)) for reach in (1, 4)
+    )
+    nose_depth = at.where(at > around - _HOLE_DEPTH * log_size.exp(), around)
     score = score.where(nose_depth > BACKGROUND, score.clamp_max(-10))
 
     shape = views.scale.shape

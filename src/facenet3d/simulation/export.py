@@ -19,17 +19,18 @@ from facenet3d.simulation.scans import SIMULATOR_VERSION, SimulatedScan, simulat
 from facenet3d.simulation.subjects import Subject, generator
 
 MANIFEST = "manifest.csv"
+#: Each subject with a seed that gives a whole raw scan, and not one that is already cut down to the face.
 _DEMO = {
-    "control": Subject(0.3, Cleft()),
-    "left_cleft": Subject(0.3, Cleft(left=0.8)),
-    "right_cleft": Subject(0.25, Cleft(right=0.45), "asleep"),
-    "bilateral_cleft": Subject(0.4, Cleft(0.75, 0.85)),
+    "control": (Subject(0.3, Cleft()), 3),
+    "left_cleft": (Subject(0.3, Cleft(left=0.8)), 4),
+    "right_cleft": (Subject(0.25, Cleft(right=0.45), "asleep"), 5),
+    "bilateral_cleft": (Subject(0.4, Cleft(0.75, 0.85)), 2),
 }
 
 
 def demo_scans() -> Iterator[tuple[str, SimulatedScan]]:
-    for number, (name, subject) in enumerate(_DEMO.items()):
-        yield name, simulate_scan(generator("user", 0, number), subject)
+    for number, (name, (subject, seed)) in enumerate(_DEMO.items()):
+        yield name, simulate_scan(generator("user", seed, number), subject)
 
 
 def raw_pose(scan: SimulatedScan) -> tuple[Mesh, Truth]:
