@@ -28,7 +28,7 @@ TARGET_SPEED_UP, TARGET_MEMORY_GB = 10, 1.5
 
 
 def meshmonk_seconds(path: Path, result: Result) -> float:
-    """Its registration alone. It cannot find a face, so it gets the scan upright and under its template."""
+    """Its registration alone. It cannot find a face, so it gets the scan upright, facing outward and in mm."""
     import meshmonk
 
     if REAL_DATA:
@@ -37,6 +37,8 @@ def meshmonk_seconds(path: Path, result: Result) -> float:
         template = trimesh.Trimesh(shipped_basis()["template_vertices"], shipped_basis()["template_faces"])
     scan = trimesh.load_mesh(path)
     tip = template.vertices[template.vertices[:, 2].argmax()]
+    if result.repairs.get("share_turned_outward", 0) > 0.5:
+        scan.invert()
     scan.vertices = result.in_face_frame(scan.vertices) - result.face_landmarks["prn"] + tip
     start = time.perf_counter()
     meshmonk.pyramid_register(floating=template, target=scan, rigid_params={"use_scaling": True})
