@@ -38,7 +38,7 @@ template: {heads: 1500, modes: 100}
 
 ranker:
   warm_start: false
-  data: {scans: 800, validation_scans: 100}
+  data: {scans: 700, validation_scans: 100}
   schedule:
     {epochs: 6, steps_per_epoch: 250, batch_size: 128, learning_rate: 0.03, weight_decay: 0.0, precision: 32-true}
 
