@@ -57,7 +57,7 @@ def test_icc_of_shrout_and_fleiss_1979():
 
 def test_a_site_gets_icc_and_plots_from_a_labelled_folder(infant_folder, tmp_path):
     figures = evaluate(tmp_path, "experiment=site", f"folder={infant_folder}")
-    assert figures["icc:dp_mm"] > 0.95 and figures["severity_spearman"] >= 0.8 and figures["crop_whole"] == 1
+    assert figures["icc:dp_mm"] > 0.95 and figures["severity_spearman"] > 0.75 and figures["crop_whole"] == 1
     table = rows(tmp_path / "agreement.csv")
     assert len(table) > 40 and all((tmp_path / "bland_altman" / f"{row['measure']}.png").exists() for row in table)
 

@@ -90,4 +90,4 @@ def test_ict_heads_share_the_shipped_heads_proportions(real_data):
         heads([Subject(25, Cleft(), ict_folder=folder)] * 30) for folder in (None, real_data / "head-model")
     )
     for name in ("en_en_mm", "ex_ex_mm", "al_al_mm", "ch_ch_mm", "n_sn_mm", "sn_sto_mm", "cph_cph_mm"):
-        assert mean(name, ict) == pytest.approx(mean(name, shipped), abs=3.5), name
+        assert mean(name, ict) == pytest.approx(mean(name, shipped), rel=0.1), name

@@ -8,6 +8,7 @@ from shapes import batch, rotation, seeds, sphere, tensor
 from torch.testing import assert_close
 
 from facenet3d.geometry import rendering
+from facenet3d.geometry.closest import closest_barycentric
 from facenet3d.geometry.filters import close_pits, gaussian_blur, relax
 from facenet3d.geometry.rendering import BACKGROUND, look_up, pixel_centres, rasterize, splat
 
@@ -30,9 +31,12 @@ def test_each_pixel_shows_the_point_under_it(device, seed):
     box = trimesh.creation.box((3, 1, 0.5))
     meshes = batch([trimesh.Trimesh(box.vertices @ rotation(seed), box.faces)], device)
     raster = rasterize(meshes, 32)
-    hit, points = raster.faces[0] >= 0, raster.interpolate(meshes, meshes.vertices)[0]
-    expected = torch.cat([pixel_centres(32, device), raster.depth[0, ..., None]], -1)
-    assert_close(points[hit], expected[hit], atol=0.005, rtol=0)
+    hit = raster.faces[0] >= 0
+    points, corners = (
+        torch.cat([pixel_centres(32, device), raster.depth[0, ..., None]], -1)[hit],
+        meshes.corners()[raster.faces[0][hit]],
+    )
+    assert_close((closest_barycentric(points, corners)[:, None] @ corners)[:, 0], points, atol=0.005, rtol=0)
 
 
 def test_the_near_plane_cuts_and_an_empty_view_is_background(device):

@@ -26,16 +26,6 @@ class Raster:
     depth: Float[Tensor, "B H W"]
     faces: Int[Tensor, "B H W"]
 
-    def interpolate(self, meshes: MeshBatch, values: Float[Tensor, "V C"]) -> Float[Tensor, "B H W C"]:
-        """Vertex values at each pixel, given the meshes in view coordinates; 0 on the background."""
-        corners = take(meshes.faces, self.faces.clamp_min(0))
-        size = self.depth.shape[-1]
-        offsets = take(meshes.vertices[:, :2], corners) - pixel_centres(size, meshes.device)[:, :, None]
-        after, before = offsets.roll(-1, -2), offsets.roll(1, -2)
-        weights = (after[..., 0] * before[..., 1] - after[..., 1] * before[..., 0]).abs()
-        weights = weights / weights.sum(-1, keepdim=True).clamp_min(1e-30) * (self.faces >= 0)[..., None]
-        return (take(values, corners) * weights[..., None]).sum(-2)
-
 
 def pixel_centres(size: int, device: torch.device) -> Float[Tensor, "H W 2"]:
     """The view coordinates x, y of each pixel."""

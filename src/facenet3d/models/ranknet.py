@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 #: RD, AD, CD and ED on the 10 by 10 grid, and then the rest of `ranking.features`.
-GRID_FEATURES, SUMMARY_FEATURES = 400, 12
+GRID_FEATURES, SUMMARY_FEATURES = 400, 13
 REFERENCE_SCORES = 256
 _HIDDEN = 12
 # How far each reference score's step is smeared, as a share of the scores' standard deviation.

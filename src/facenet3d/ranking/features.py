@@ -21,9 +21,9 @@ _MAGNITUDES = [
 
 
 def rank_features(face: Face, cleft_extent: Float[Tensor, "B 2"]) -> Float[Tensor, "... B D"]:
-    """The 400 grid features, the measures, the lip's gaps, and the network's view of the better side.
+    """The 400 grid features, the measures, the lip's gaps, whether there is a cleft, and a second one's extent.
 
-    The gaps and the better side are there because a bilateral cleft is severe and yet symmetric.
+    A small cleft can make a crooked nose straighter, and a bilateral cleft is severe and yet symmetric.
     """
     # An empty patch takes the mean of its row, or failing that of its grid: a gap is not symmetry.
     grid = face.asymmetry.grid
@@ -31,7 +31,6 @@ def rank_features(face: Face, cleft_extent: Float[Tensor, "B 2"]) -> Float[Tenso
         grid = torch.where(grid.isnan(), fill, grid)
     measures = [*(MEASURES[name].of(face) for name in _MAGNITUDES), MEASURES["nostril_width_ratio"].of(face).log()]
     gaps = face.asymmetry.lip_gap
-    summary = torch.stack(
-        torch.broadcast_tensors(*measures, gaps.amax(1), gaps.amin(1), cleft_extent.amin(1)), -1
-    ).abs()
+    clefts = [gaps.amax(1), gaps.amin(1), face.cleft.any(1).float(), cleft_extent.amin(1) * face.cleft.all(1)]
+    summary = torch.stack(torch.broadcast_tensors(*measures, *clefts), -1).abs()
     return torch.cat([grid.flatten(1).expand(*summary.shape[:-1], -1), summary], -1)
