@@ -85,9 +85,13 @@ def test_simulate_leaves_a_folder_of_other_files_alone(tmp_path):
     assert main(["simulate", "--out", str(tmp_path)]) == 2 and (tmp_path / "manifest.csv").read_text() == "mine"
 
 
-def test_ict_heads_share_the_shipped_heads_proportions(real_data):
-    shipped, ict = (
-        heads([Subject(25, Cleft(), ict_folder=folder)] * 30) for folder in (None, real_data / "head-model")
-    )
-    for name in ("en_en_mm", "ex_ex_mm", "al_al_mm", "ch_ch_mm", "n_sn_mm", "sn_sto_mm", "cph_cph_mm"):
-        assert mean(name, ict) == pytest.approx(mean(name, shipped), rel=0.1), name
+@pytest.mark.parametrize("ict", [False, True])
+def test_adult_heads_have_the_distances_of_101_landmarked_adults(real_data, ict):
+    points = heads([Subject(25, Cleft(), ict_folder=real_data / "head-model" if ict else None)] * 30)
+    table = np.genfromtxt(real_data / "landmark-files/fidentis_101_faces.csv", delimiter=";", names=True)
+    ends = {"en_en": "EN_R EN_L", "ex_ex": "EX_R EX_L", "al_al": "AL_R AL_L", "ch_ch": "CH_R CH_L"}
+    ends |= {"cph_cph": "CP_R CP_L", "n_sn": "N SN", "sn_prn": "SN PRN", "sn_sto": "SN STO", "sn_gn": "SN GN"}
+    for name, pair in ends.items():
+        one, other = (np.stack([table[f"{end}_{axis}"] for axis in "xyz"]) for end in pair.split())
+        real = np.linalg.norm(one - other, axis=0)
+        assert abs(mean(f"{name}_mm", points) - np.nanmean(real)) < 2 * np.nanstd(real), name
