@@ -21,7 +21,7 @@ NO_CLEFT_PROBABILITY = 0.3
 
 _CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
 _NOSE = anatomy.indices("prn al")
-_CHIN_AND_PHILTRUM, _MOUTH_RADIUS = (0.16, 0.055), 0.25
+_CHIN_RADIUS, _PHILTRUM_RADIUS, _MOUTH_RADIUS = 0.16, 0.055, 0.25
 # What shows through a gap is not lying on the face.
 _BEHIND_SKIN = 0.05
 # The share of nose and upper lip that the gap of one cleft may take without being a hole.
@@ -52,6 +52,11 @@ def landmark_spread(landmarks: Landmarks) -> Float[Tensor, " B"]:
     return landmarks.spread[:, _CORE].mean(1)
 
 
+def _around(template: Template, landmarks: str, radius: float) -> Float[Tensor, " T"]:
+    """1 within `radius` of the middle of the landmarks."""
+    return ((template.vertices - template.points[anatomy.indices(landmarks)].mean(0)).norm(dim=1) < radius).float()
+
+
 def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B"]:
     """The share of nose and mouth where a close view shows something that is not head."""
     landmarks, vertices = analysis.landmarks, analysis.registration.vertices
@@ -61,8 +66,7 @@ def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B
         points = VIEWS[number].from_unit_face(vertices.device)(vertices).flatten(0, 1)
         depth, head = (look_up(image[:, number], points, owner) for image in (landmarks.depth, landmarks.head))
         foreign |= (head < 0) & (depth > points[:, 2] - _BEHIND_SKIN) & (points[:, :2].abs().amax(1) < 1)
-    from_lip = (template.vertices - template.points[anatomy.index("ls")]).norm(dim=1)
-    area = template.vertex_area * torch.maximum(template.nose_and_lip, (from_lip < _MOUTH_RADIUS).float())
+    area = template.vertex_area * torch.maximum(template.nose_and_lip, _around(template, "ls", _MOUTH_RADIUS))
     return foreign.view(len(vertices), -1).float() @ area / area.sum()
 
 
@@ -70,13 +74,8 @@ def quality(found: Found, analysis: Analysis, template: Template) -> dict[str, F
     landmarks = analysis.landmarks
     upper, lower = landmarks.points[:, anatomy.indices("sto sti"), 1].unbind(1)
     covered = analysis.registration.on_surface.float() * template.vertex_area
-    middles = [template.points[anatomy.indices(names)].mean(0) for names in ("pg", "sn ls")]
-    balls = [
-        ((template.vertices - at).norm(dim=1) < r).float() for at, r in zip(middles, _CHIN_AND_PHILTRUM, strict=True)
-    ]
-    nose_and_lip, chin, philtrum = (
-        covered @ part / (template.vertex_area @ part) for part in (template.nose_and_lip, *balls)
-    )
+    parts = template.nose_and_lip, _around(template, "pg", _CHIN_RADIUS), _around(template, "sn ls", _PHILTRUM_RADIUS)
+    nose_and_lip, chin, philtrum = (covered @ part / (template.vertex_area @ part) for part in parts)
     return {
         "face_score": found.score,
         "second_face_score": found.second_score,

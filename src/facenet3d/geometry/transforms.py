@@ -28,6 +28,11 @@ def frame_from_axes(z: Float[Tensor, "... 3"], y: Float[Tensor, "... 3"]) -> Flo
     return torch.stack([x, torch.linalg.cross(z, x), z], -2)
 
 
+def mirror(points: Float[Tensor, "... 3"]) -> Float[Tensor, "... 3"]:
+    """The reflection in the plane x = 0."""
+    return points * points.new_tensor([-1, 1, 1])
+
+
 def angle_deg(a: Float[Tensor, "... 3"], b: Float[Tensor, "... 3"]) -> Float[Tensor, "..."]:
     """The angle between two vectors, accurate also near 0° and 180°."""
     return torch.atan2(torch.linalg.cross(a, b).norm(dim=-1), (a * b).sum(-1)).rad2deg()

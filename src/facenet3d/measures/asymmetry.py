@@ -12,7 +12,7 @@ from facenet3d.geometry.curvature import gaussian_curvature, sharpest_turn_deg
 from facenet3d.geometry.mesh import MeshBatch, take, vertex_normals
 from facenet3d.geometry.neighbours import neighbour_search
 from facenet3d.geometry.sampling import sample_surface
-from facenet3d.geometry.transforms import Similarity
+from facenet3d.geometry.transforms import Similarity, mirror
 from facenet3d.measures.grid import Area, angle_difference_deg, difference, radius_difference
 from facenet3d.measures.lip_gap import lip_gap
 
@@ -65,7 +65,7 @@ def measure_asymmetry(surface: Surface, face_from_unit: Similarity, landmarks: F
         difference(outer, few, gaussian_curvature(few, few_normals, neighbours)),
         difference(outer, few, sharp.float()),
     ]
-    inside, mirrored = inner.patch(few)[1], face_from_unit.inverse()(few * few.new_tensor([-1, 1, 1]))
+    inside, mirrored = inner.patch(few)[1], face_from_unit.inverse()(mirror(few))
     return Asymmetry(
         torch.stack(grid, 1),
         ((surface.project(mirrored, 2) - mirrored).norm(dim=-1) * inside).sum(1) / inside.sum(1),

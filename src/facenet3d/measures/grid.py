@@ -8,7 +8,7 @@ from torch import Tensor
 
 from facenet3d import anatomy
 from facenet3d.geometry.mesh import sum_by
-from facenet3d.geometry.transforms import angle_deg
+from facenet3d.geometry.transforms import angle_deg, mirror
 
 #: Patches along each direction of one half of the grid.
 PATCHES = 10
@@ -88,4 +88,4 @@ def angle_difference_deg(
 ) -> Float[Tensor, "B rows columns"]:
     """AD: the angle between a patch's normal and its partner's mirrored normal."""
     right, left = area.means(points, normals)
-    return angle_deg(left, right * right.new_tensor([-1, 1, 1]))
+    return angle_deg(left, mirror(right))

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from facenet3d import anatomy
 from facenet3d.geometry.mesh import compact
-from facenet3d.simulation.heads import ADULT, EXPRESSIONS, HeadModel, mirror
+from facenet3d.geometry.transforms import mirror
+from facenet3d.simulation.heads import ADULT, EXPRESSIONS, HeadModel
 from facenet3d.simulation.template_mesh import build_template_mesh
 
 #: anny's `age` parameter at each of `AGES_YEARS`.

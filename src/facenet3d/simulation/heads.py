@@ -20,7 +20,7 @@ from facenet3d.anatomy import Part
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.filters import smoothstep
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
-from facenet3d.geometry.transforms import procrustes
+from facenet3d.geometry.transforms import mirror, procrustes
 from facenet3d.simulation.noise import bump, normal, smooth_field, vector
 from facenet3d.simulation.refinement import refine
 
@@ -52,10 +52,6 @@ EXPRESSIONS = ("eyeBlink", *sorted({action for mood in MOODS.values() for action
 
 # Smooth warps beyond the shape targets: wavelength, symmetric and asymmetric amplitude, in canonical mm.
 _WARPS_MM = ((170.0, 1.8, 0.55), (65.0, 0.7, 0.22), (25.0, 0.22, 0.08))
-
-
-def mirror(points: Float[Tensor, "... 3"]) -> Float[Tensor, "... 3"]:
-    return points * vector([-1, 1, 1])
 
 
 def face_outline(canonical: Float[Tensor, "... 3"]) -> Float[Tensor, "..."]:

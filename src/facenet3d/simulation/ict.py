@@ -12,9 +12,9 @@ from torch import Tensor
 from facenet3d import anatomy
 from facenet3d.geometry.mesh import compact
 from facenet3d.geometry.neighbours import neighbour_search
-from facenet3d.geometry.transforms import procrustes
+from facenet3d.geometry.transforms import mirror, procrustes
 from facenet3d.geometry.warps import spline_weights
-from facenet3d.simulation.heads import ADULT, EXPRESSIONS, HeadModel, mirror, shipped_basis
+from facenet3d.simulation.heads import ADULT, EXPRESSIONS, HeadModel, shipped_basis
 from facenet3d.simulation.noise import vector
 
 _NECK_BASE_MM = -125.0

@@ -11,7 +11,8 @@ from facenet3d.geometry.mesh import MeshBatch, compact, sum_by, take
 from facenet3d.geometry.neighbours import neighbour_search
 from facenet3d.geometry.sampling import sample_surface
 from facenet3d.geometry.topology import merge_vertices, orient, unique_edges
-from facenet3d.simulation.heads import Attachment, HeadModel, face_outline, mirror
+from facenet3d.geometry.transforms import mirror
+from facenet3d.simulation.heads import Attachment, HeadModel, face_outline
 from facenet3d.simulation.noise import bump, vector
 from facenet3d.simulation.range_image import ORIGIN_MM, RangeImage
 

@@ -10,6 +10,7 @@ from torch.nn.functional import avg_pool2d, binary_cross_entropy_with_logits
 
 from facenet3d import anatomy
 from facenet3d.geometry.rendering import BACKGROUND, pixel_centres
+from facenet3d.geometry.transforms import mirror
 from facenet3d.landmarks.views import VIEW_SIZE, VIEWS
 from facenet3d.models.landmarker import HEAD_MASK_STRIDE, HEAT_STRIDE, Sighting
 from facenet3d.simulation.noise import normal, vector
@@ -42,7 +43,7 @@ def _view(shard: Batch, scan: int, view: int, right_px: int = 0, down_px: int = 
 def _mirrored(view: Batch) -> Batch:
     flipped = {key: view[key].flip(-1) for key in ("depth", "head", "cleft_extent")}
     swapped = {key: view[key][anatomy.MIRRORED] for key in ("points", "on_scan", "placed")}
-    swapped["points"] *= vector([-1, 1, 1])
+    swapped["points"] = mirror(swapped["points"])
     return view | flipped | swapped
 
 

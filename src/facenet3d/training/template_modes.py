@@ -6,9 +6,10 @@ from torch import Tensor
 from facenet3d import anatomy
 from facenet3d.geometry.filters import relax, smoothstep
 from facenet3d.geometry.topology import unique_edges
+from facenet3d.geometry.transforms import mirror
 from facenet3d.landmarks.pose import unit_face_from
 from facenet3d.models.template import Template
-from facenet3d.simulation.heads import mirror, shipped_basis, shipped_heads
+from facenet3d.simulation.heads import shipped_basis, shipped_heads
 from facenet3d.simulation.noise import bump, normal, random_turn, vector
 from facenet3d.simulation.scans import simulate_head
 from facenet3d.simulation.subjects import Population, draw_subject, generator
