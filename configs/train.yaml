@@ -1,6 +1,7 @@
 defaults:
   - population@finder.data.population: varied
   - population@landmarker.data.population: varied
+  - population@landmarker.data.unusual: unusual
   - population@finetune.data.population: varied
   - population@ranker.data.population: ranking
   - population@calibration.data.population: clinic
@@ -30,7 +31,7 @@ finder:
 
 landmarker:
   warm_start: false
-  data: {scans: 14000, validation_scans: 300}
+  data: {scans: 14000, unusual_scans: 7000, validation_scans: 300}
   schedule:
     {epochs: 36, steps_per_epoch: 500, batch_size: 32, learning_rate: 0.003, weight_decay: 0.1, precision: bf16-mixed}
 

@@ -3,7 +3,7 @@
 parts: [finder, landmarker, template, ranker, calibration]
 finder: &tiny
   warm_start: true
-  data: {scans: 8, validation_scans: 4}
+  data: {scans: 8, unusual_scans: 2, validation_scans: 4}
   schedule: {epochs: 2, steps_per_epoch: 2, batch_size: 8, learning_rate: 0.00001, precision: 32-true}
 landmarker: *tiny
 ranker: *tiny

@@ -68,6 +68,8 @@ def reconstruct(
     """The head's sheet as a scanner gives it, with hair and whatever else lies on the skin."""
     canonical, parts = take(canonical, image.vertex), take(parts, image.vertex)
     radius, age = _blurred(rng, image, canonical, size), subject.age_years
+    if subject.close_range:
+        radius = radius.lerp(image.radius, rng.uniform(0.6, 1) * smoothstep(canonical[..., 1], 5, -5))
     thickness, skin = torch.zeros_like(radius), parts == Part.FACE
     for make, chance in (
         (coverings.brows, age > 12),

@@ -93,7 +93,7 @@ def _scan_head(rng: Generator, subject: Subject, head: Head) -> Piece:
         on_floor = take(torch.nn.functional.pad(head.cleft_floor, (0, added)), image.vertex.flatten())
         sheet = scanner.keep_vertices(sheet, (on_floor < rng.uniform(0.45, 0.8)) | (sheet.parts == Part.HAND))
     edge_mm = log_uniform(rng, 0.9, 2.2) if rng.random() < 0.75 else size * log_uniform(rng, 2.2, 5.2)
-    return Piece.join([scanner.remesh(rng, sheet, edge_mm), *loose])
+    return Piece.join([scanner.remesh(rng, sheet, 0.7 * size if subject.close_range else edge_mm), *loose])
 
 
 def _placed_on_scan(scene: Piece, points: Float[Tensor, "K 3"], size: float) -> tuple[Tensor, Tensor]:

@@ -1,13 +1,13 @@
 """Who is scanned: seeded draws from a population."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
 from facenet3d.errors import UsageError
-from facenet3d.simulation.clefts import Cleft
+from facenet3d.simulation.clefts import Cleft, Form
 from facenet3d.simulation.noise import log_uniform
 
 #: Every split has its own stream of random numbers, so no seed puts a test scan into training.
@@ -27,6 +27,8 @@ class Population:
     bent_noses: float = 0.0
     #: Scans spoilt by one of `MISHAPS`.
     mishaps: float = 0.0
+    #: Clefts in a `Form` of their own, half of them caught by a close-range scanner.
+    unusual_clefts: float = 0.0
     #: Heads drawn from ICT-FaceKit in `ict_folder` instead of the shipped basis.
     ict_share: float = 0.0
     ict_folder: Path | None = None
@@ -47,6 +49,8 @@ class Subject:
     glasses: bool = False
     mishap: str | None = None
     ict_folder: Path | None = None
+    #: Scanned from close by, with sharp edges and small triangles.
+    close_range: bool = False
 
 
 def generator(split: str, seed: int, number: int) -> Generator:
@@ -76,4 +80,8 @@ def draw_subject(rng: Generator, population: Population) -> Subject:
     ict = population.ict_folder if rng.random() < population.ict_share else None
     glasses = age > 4 and rng.random() < 0.14
     mishap = str(rng.choice(MISHAPS)) if rng.random() < population.mishaps else None
+    # Nothing is drawn for a population without unusual clefts, so the test split stays as it is.
+    if population.unusual_clefts and rng.random() < population.unusual_clefts:
+        cleft = replace(cleft, form=Form.draw(rng))
+        return Subject(age, cleft, str(mood), deviation, glasses, mishap, ict, rng.random() < 0.5)
     return Subject(age, cleft, str(mood), deviation, glasses, mishap, ict)

@@ -19,7 +19,7 @@ from facenet3d.training.loop import Batch
 from facenet3d.training.previews import depth_strip
 
 _CPU = torch.device("cpu")
-_VIEW_SHARES = (0.17, 0.11, 0.11, 0.37, 0.24)
+_VIEW_SHARES = (0.18, 0.13, 0.13, 0.34, 0.22)
 _PLACES = torch.stack([view.places(_CPU) for view in VIEWS])
 # A point that is not on the scan is still worth a guess.
 _OFF_SCAN_WEIGHT = 0.15

@@ -59,18 +59,16 @@ class _Run:
         """The training and the validation shards."""
         data = self.settings[part]["data"]
         shards = Shards(
-            Path(self.settings["cache"]),
-            kind,
-            example,
-            self._population(part),
-            "train",
-            self.seed,
-            data["scans"],
+            Path(self.settings["cache"]), kind, example, self._population(part), "train", self.seed, data["scans"]
         )
+        cohorts = [shards]
+        if "unusual" in data:
+            unusual = Population.of(data["unusual"], self.settings["ict"])
+            cohorts.append(replace(shards, population=unusual, seed=self.seed + 1, scans=data["unusual_scans"]))
         validation = replace(shards, split="validation", scans=data["validation_scans"])
         # CUDA does not survive a fork, and the ranker's examples run the pipeline.
         workers = 0 if example is not network_example else self.settings["workers"]
-        return shards.load(workers), validation.load(workers)
+        return [shard for cohort in cohorts for shard in cohort.load(workers)], validation.load(workers)
 
     def _fit(self, part: str, network: nn.Module, lesson: Lesson, inputs: str = "") -> None:
         settings = self.settings[part]
