@@ -17,6 +17,11 @@ poses: 0  # turn each scan into this many random poses; 0 leaves it as it is
 pushes_mm: [2, 3, 4, 5, 6]
 clefts_per_scan: 1
 
+# For the thesis's tables. There `scans: null` is the size of the thesis's own cohort.
+baselines: []
+selected_features: 5
+wandb: offline  # or online, disabled
+
 hydra:
   run: {dir: "${out}"}
   sweep: {dir: runs/sweeps}

@@ -1,27 +1,36 @@
 defaults:
+  - analyze
   - population@finder.data.population: varied
   - population@landmarker.data.population: varied
   - population@landmarker.data.unusual: unusual
   - population@finetune.data.population: varied
   - population@ranker.data.population: ranking
   - population@calibration.data.population: clinic
+  - population@screenshot.data.population: varied
+  - population@regions.data.population: varied
+  - population@components.data.population: varied
+  - population@radii.data.population: clinic
+  - population@grid_ranker.data.population: ranking
   - _self_
   - experiment: all
 
-parts: ???  # of finder, landmarker, template, ranker, calibration and finetune
+parts: ???  # see configs/experiment
 out: runs/${hydra:runtime.choices.experiment}  # the same command resumes the run that it finds here
-model: null  # the bundle that gives the other parts; null is the shipped one
 cache: runs/examples  # simulated examples, shared between runs
 ict: null  # a folder with ICT-FaceKit, for real adult variation
-device: auto
+devices: 1  # more than one trains the networks with DDP, each on a share of the batch
 workers: 0  # processes that simulate scans and make batches
 seed: 0
 wandb: offline  # or online, disabled
 
-# For fine-tuning: the labelled scans, a table with `scan` and `subject`, and the scans' unit.
+baselines: []  # of svc, tree, linear and svr: fitted beside their torch counterparts, and compared
+selected_features: 5  # for the thesis's rankers; 400 is all
+
+# Your own data: labelled scans, an output folder with corrections or a ranking, and a table of subjects or ranks.
 folder: null
+results: null
 manifest: null
-units: auto
+rater: null  # whose ranking; null if there is one
 
 finder:
   warm_start: false
@@ -39,13 +48,30 @@ template: {heads: 1500, modes: 100}
 
 ranker:
   warm_start: false
-  data: {scans: 700, validation_scans: 100}
+  data: {scans: 1000, validation_scans: 100, population: {unusual_clefts: 0.5}}
   schedule:
     {epochs: 6, steps_per_epoch: 250, batch_size: 128, learning_rate: 0.03, weight_decay: 0.0, precision: 32-true}
 
 calibration:
-  data: {scans: 300, population: {ict_share: 0.5}}
+  data: {scans: 400, population: {ict_share: 0.3}}
 
+regions:
+  data: {scans: 200, validation_scans: 50, population: {mishaps: 0.0}}
+  schedule:
+    {epochs: 4, steps_per_epoch: 750, batch_size: 1024, learning_rate: 0.03, weight_decay: 0.0, precision: 32-true}
+components:
+  data: {scans: 120, validation_scans: 40, population: {mishaps: 0.0}}
+  schedule:
+    {epochs: 1, steps_per_epoch: 500, batch_size: 512, learning_rate: 0.05, weight_decay: 0.0, precision: 32-true}
+screenshot:
+  warm_start: false
+  data: {scans: 14000, validation_scans: 300}
+  schedule:
+    {epochs: 8, steps_per_epoch: 500, batch_size: 32, learning_rate: 0.002, weight_decay: 0.0, precision: bf16-mixed}
+radii:
+  data: {scans: 80, population: {ict_share: 0.5}}
+grid_ranker:
+  data: {scans: 200, validation_scans: 50}
 finetune:
   warm_start: true
   held_out: 0.25  # of the subjects

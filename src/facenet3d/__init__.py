@@ -5,11 +5,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from facenet3d.errors import UsageError
+    from facenet3d.inputs import Annotated
     from facenet3d.pipeline import Pipeline, analyze
     from facenet3d.result import Result
 
-__all__ = ["Pipeline", "Result", "UsageError", "analyze"]
-_HOMES = {"Pipeline": "pipeline", "analyze": "pipeline", "Result": "result", "UsageError": "errors"}
+__all__ = ["Annotated", "Pipeline", "Result", "UsageError", "analyze"]
+_HOMES = {
+    "Annotated": "inputs",
+    "Pipeline": "pipeline",
+    "analyze": "pipeline",
+    "Result": "result",
+    "UsageError": "errors",
+}
 
 
 def __getattr__(name: str) -> object:

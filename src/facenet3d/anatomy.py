@@ -69,3 +69,8 @@ class Part(IntEnum):
     GLASSES = 4
     CLOTHING = 5  # with shoulders and blankets
     HAND = 6  # with tubes, tape and pacifiers
+
+
+def unit_points(names: str) -> list[tuple[float, float, float]]:
+    """Where stable points or the nose tip lie on the unit face."""
+    return [UNIT_FACE[STABLE.index(k)] if k in STABLE else {index("prn"): UNIT_NOSE_TIP}[k] for k in indices(names)]

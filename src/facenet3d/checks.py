@@ -5,12 +5,12 @@ from jaxtyping import Float
 from torch import Tensor
 
 from facenet3d import anatomy, units
-from facenet3d.extraction.finding import Found
 from facenet3d.geometry.rendering import look_up
-from facenet3d.landmarks.network import CLEFT_PROBABILITY, Landmarks
+from facenet3d.landmarks.geometric import ON_FACE
+from facenet3d.landmarks.network import CLEFT_PROBABILITY, Landmarks, Sighted
 from facenet3d.landmarks.views import VIEWS, WIDE_VIEWS
 from facenet3d.models.template import Template
-from facenet3d.stages import Analysis
+from facenet3d.registration.allen import Registration
 
 #: Below this finder logit, or above this landmark spread, there is no face at all.
 NO_FACE_SCORE, NO_FACE_SPREAD = -2.0, 0.12
@@ -19,6 +19,9 @@ ABSENT_SPREAD = 0.06
 #: Between this and `CLEFT_PROBABILITY` a cleft is neither named nor ruled out.
 NO_CLEFT_PROBABILITY = 0.3
 
+#: Without the landmark network, a nose tip this far from the plane is taken for a cleft on the other side.
+CLEFT_TIP_DEVIATION = 0.04
+_LOST_MARKER = 0.2
 _CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
 _NOSE = anatomy.indices("prn al")
 _CHIN_RADIUS, _PHILTRUM_RADIUS, _MOUTH_RADIUS = 0.16, 0.055, 0.25
@@ -36,6 +39,7 @@ _LIMITS: dict[str, tuple[float, float, str]] = {
         "the scan seems to hold a second face; check that the right one was measured",
     ),
     "landmark_spread": (0, 0.032, "the landmarks are uncertain"),
+    "marker_miss": (0, 0.06, "the geometric landmarks and the template disagree"),
     "nose_on_scan": (0.5, 1, "part of the nose is missing from the scan"),
     "chin_covered": (0.3, torch.inf, "the chin is missing from the scan or hidden"),
     "hole_in_nose_or_lip": (-torch.inf, 0.15, "the scan has a large hole over the nose or upper lip"),
@@ -57,9 +61,8 @@ def _around(template: Template, landmarks: str, radius: float) -> Float[Tensor, 
     return ((template.vertices - template.points[anatomy.indices(landmarks)].mean(0)).norm(dim=1) < radius).float()
 
 
-def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B"]:
+def _object_on_face(landmarks: Sighted, vertices: Tensor, template: Template) -> Float[Tensor, " B"]:
     """The share of nose and mouth where a close view shows something that is not head."""
-    landmarks, vertices = analysis.landmarks, analysis.registration.vertices
     owner = torch.arange(len(vertices), device=vertices.device).repeat_interleave(vertices.shape[1])
     foreign = torch.zeros_like(owner, dtype=torch.bool)
     for number in range(len(WIDE_VIEWS), len(VIEWS)):
@@ -70,24 +73,32 @@ def _object_on_face(analysis: Analysis, template: Template) -> Float[Tensor, " B
     return foreign.view(len(vertices), -1).float() @ area / area.sum()
 
 
-def quality(found: Found, analysis: Analysis, template: Template) -> dict[str, Float[Tensor, " B"]]:
-    landmarks = analysis.landmarks
+def sighting_quality(sighted: Sighted, registration: Registration, template: Template) -> dict[str, Tensor]:
+    """The figures that need the landmark network."""
+    return {
+        "landmark_spread": landmark_spread(sighted),
+        "object_on_face": _object_on_face(sighted, registration.vertices, template),
+    }
+
+
+def marker_quality(initial: Float[Tensor, "B 17 3"], found: Tensor, registration: Registration) -> dict[str, Tensor]:
+    """How far the geometric landmarks are from where the template puts them; one not found counts as far."""
+    misses = (initial[:, : len(ON_FACE)] - registration.points[:, ON_FACE]).norm(dim=-1)
+    return {"marker_miss": misses.where(found[:, : len(ON_FACE)], _LOST_MARKER).clamp_max(_LOST_MARKER).mean(1)}
+
+
+def face_quality(landmarks: Landmarks, registration: Registration, template: Template) -> dict[str, Tensor]:
     upper, lower = landmarks.points[:, anatomy.indices("sto sti"), 1].unbind(1)
-    covered = analysis.registration.on_surface.float() * template.vertex_area
+    covered = registration.on_surface.float() * template.vertex_area
     parts = template.nose_and_lip, _around(template, "pg", _CHIN_RADIUS), _around(template, "sn ls", _PHILTRUM_RADIUS)
     nose_and_lip, chin, philtrum = (covered @ part / (template.vertex_area @ part) for part in parts)
     return {
-        "face_score": found.score,
-        "second_face_score": found.second_score,
-        "landmark_spread": landmark_spread(landmarks),
         "nose_on_scan": landmarks.on_scan[:, _NOSE[0]].minimum(landmarks.on_scan[:, _NOSE[1:]].amax(1)),
         "chin_covered": chin,
         "philtrum_covered": philtrum,
         "hole_in_nose_or_lip": 1 - nose_and_lip - _OPEN_CLEFT * landmarks.has_cleft.sum(1),
-        "object_on_face": _object_on_face(analysis, template),
         "mouth_opening": upper - lower,
-        "strangeness": analysis.registration.strangeness,
-        "plane_support": analysis.midplane.support,
+        "strangeness": registration.strangeness,
         "cleft_right": landmarks.cleft[:, 0],
         "cleft_left": landmarks.cleft[:, 1],
         "cleft_extent_right": landmarks.cleft_extent[:, 0],
@@ -96,8 +107,8 @@ def quality(found: Found, analysis: Analysis, template: Template) -> dict[str, F
 
 
 def concerns(figures: dict[str, float]) -> list[str]:
-    """In a clinician's words. A figure that is NaN fails its check."""
-    return [words for name, (low, high, words) in _LIMITS.items() if not low <= figures[name] <= high]
+    """In a clinician's words. A figure that is NaN fails its check; one that the method lacks passes."""
+    return [words for name, (low, high, words) in _LIMITS.items() if not low <= figures.get(name, low) <= high]
 
 
 def size_concerns(face_width: float, mm_per_unit: float | None, guessed: bool) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from facenet3d.errors import UsageError
+from facenet3d.errors import ScanError, UsageError
 
 _OVERRIDE = re.compile(r"[+~]{0,2}[A-Za-z_][\w.@]*=")
 _SETTINGS = """settings, as key=value:
@@ -15,17 +15,26 @@ _SETTINGS = """settings, as key=value:
   units=auto|mm|cm|m|in|N    auto goes by the face's size; N is the millimetres in one unit
   outputs=all|tables         tables leaves out meshes and pictures
   model=DIR                  a bundle other than the shipped one
+  executor=local|ray         with executor.workers=N, and for Ray executor.address=HOST:PORT
+  preset=thesis              the thesis's own system; or stage by stage:
+    extraction=network|thesis  regions=histograms|hamming  landmarks=network|geometric|deformable
+    midplane=robust|mirror|alandmark|learning|learning2011|mlandmark|direct
+    ranker=monotone|linear|svr|ranknet|rankboost
 
 exit status: 0 when no scan failed, 1 when some did, 2 for a wrong call"""
+_LANDMARK_KINDS = ("landmarks.csv", "wide.csv", "mrk.json", "fcsv", "pp", "tps", "pts")
 
 
-def _analyze(paths: list[Path], out: Path, manifest: Path | None, overrides: list[str]) -> int:
-    from facenet3d.cohort.runner import analyze_cohort
+def _analyze(paths: list[Path], out: Path, manifest: Path | None, overrides: list[str], key: Path | None = None) -> int:
+    from facenet3d.cohort.runner import UNCHANGED, analyze_cohort
+    from facenet3d.devices import keep_freed_memory
     from facenet3d.pipeline import Pipeline
     from facenet3d.settings import Settings
 
-    counts = analyze_cohort(Pipeline.of(Settings.compose(overrides)), paths, out, manifest)
-    print(", ".join(f"{counts[status]} {status}" for status in ("ok", "review", "failed")))
+    keep_freed_memory()
+    counts = analyze_cohort(Pipeline.of(Settings.compose(overrides)), paths, out, manifest, key)
+    unchanged = f" ({counts[UNCHANGED]} unchanged since an earlier run)" if counts[UNCHANGED] else ""
+    print(", ".join(f"{counts[status]} {status}" for status in ("ok", "review", "failed")) + unchanged)
     print(f"Report: {(out / 'index.html').resolve().as_uri()}")
     return 1 if counts["failed"] else 0
 
@@ -35,7 +44,7 @@ def _analyze_command(arguments: argparse.Namespace) -> int:
     overrides = [word for word in arguments.words if _OVERRIDE.match(word) and not Path(word).exists()]
     if not (paths := [Path(word) for word in arguments.words if word not in overrides]):
         raise UsageError("name at least one scan file or folder")
-    return _analyze(paths, arguments.out, arguments.manifest, overrides)
+    return _analyze(paths, arguments.out, arguments.manifest, overrides, arguments.pseudonym_key)
 
 
 def _demo_command(arguments: argparse.Namespace) -> int:
@@ -44,6 +53,34 @@ def _demo_command(arguments: argparse.Namespace) -> int:
     raw = arguments.out / "simulated"
     write_cohort(raw, demo_scans())
     return _analyze([raw], arguments.out, raw / MANIFEST, arguments.words)
+
+
+def _review_command(arguments: argparse.Namespace) -> int:
+    from facenet3d.review.server import serve
+
+    serve(arguments.folder, arguments.port, not arguments.no_browser)
+    return 0
+
+
+def _compare_command(arguments: argparse.Namespace) -> int:
+    from facenet3d.studies.comparison import compare
+
+    return compare(arguments.folder, arguments.pairs, arguments.out)
+
+
+def _morphometrics_command(arguments: argparse.Namespace) -> int:
+    from facenet3d.studies.morphometrics import write_morphometrics
+
+    write_morphometrics(arguments.folder, arguments.out, arguments.controls, arguments.keep_size)
+    return 0
+
+
+def _landmarks_command(arguments: argparse.Namespace) -> int:
+    from facenet3d.studies.landmark_export import export_landmarks
+
+    order = [name for name in (arguments.order or "").split(",") if name]
+    export_landmarks(arguments.source, arguments.to, arguments.out, order, arguments.space)
+    return 0
 
 
 def _simulate_command(arguments: argparse.Namespace) -> int:
@@ -71,9 +108,14 @@ def _simulate_command(arguments: argparse.Namespace) -> int:
 def _experiment(config: str, task: Callable[[dict[str, Any]], None], words: Sequence[str]) -> int:
     """Runs `task` as a Hydra application, which gives it `--multirun`, `--cfg` and `--help`."""
     import hydra
+    from hydra.core.hydra_config import HydraConfig
+    from hydra.types import RunMode
     from omegaconf import DictConfig, OmegaConf
 
     from facenet3d.settings import quoted
+
+    # In a sweep each run gets a numbered folder in `out`, unless `out` is swept too.
+    swept_folders = [each for word in words if word.startswith("out=") and "," in word for each in word[4:].split(",")]
 
     def application(settings: DictConfig) -> None:
         try:
@@ -82,6 +124,9 @@ def _experiment(config: str, task: Callable[[dict[str, Any]], None], words: Sequ
                     f"this experiment needs {', '.join(sorted(missing))}=..., or is not one for `{config}`"
                 )
             plain: Any = OmegaConf.to_container(settings, resolve=True)
+            hydra_config = HydraConfig.get()
+            if hydra_config.mode == RunMode.MULTIRUN and plain["out"] not in swept_folders:
+                plain["out"] = str(Path(plain["out"], str(hydra_config.job.num)))
             task(plain)
         except UsageError as error:  # Hydra would print it as a traceback.
             sys.exit(_refuse(error))
@@ -121,7 +166,38 @@ def _parser() -> argparse.ArgumentParser:
     analyze.add_argument(
         "--out", type=Path, required=True, metavar="DIR", help="where results go; a later run adds to it"
     )
-    analyze.add_argument("--manifest", type=Path, metavar="FILE", help="a CSV table with a scan column")
+    analyze.add_argument("--manifest", type=Path, metavar="FILE", help="a CSV or xlsx table with a scan column")
+    analyze.add_argument(
+        "--pseudonym-key", type=Path, metavar="FILE", help="write pseudonyms in place of names, and their key to FILE"
+    )
+
+    def on_results(name: str, run: Callable, summary: str, writes: bool = True) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.add_argument("folder", type=Path, metavar="DIR", help="an output folder of analyze")
+        if writes:
+            added.add_argument("--out", type=Path, required=True, metavar="OUT")
+        added.set_defaults(run=run)
+        return added
+
+    review = on_results("review", _review_command, "check, correct, rank and rate scans in the browser", writes=False)
+    review.add_argument("--port", type=int, default=0, help="default: any free one")
+    review.add_argument("--no-browser", action="store_true", help="only print the address")
+    compare = on_results("compare", _compare_command, "compare scans before and after surgery")
+    compare.add_argument(
+        "--pairs", type=Path, required=True, metavar="FILE", help="a table of subject, before and after"
+    )
+    shapes = on_results("morphometrics", _morphometrics_command, "mean face, principal components and z-scores")
+    shapes.add_argument("--controls", metavar="GROUP", help="the manifest's group to take z-scores against")
+    shapes.add_argument("--keep-size", action="store_true", help="do not scale the faces to one size")
+
+    summary = "write landmarks in another format"
+    landmarks = commands.add_parser("landmarks", help=summary, description=summary)
+    landmarks.add_argument("source", type=Path, help="a landmark file, or an output folder of analyze")
+    landmarks.add_argument("--to", choices=_LANDMARK_KINDS, required=True)
+    landmarks.add_argument("--out", type=Path, required=True, metavar="OUT")
+    landmarks.add_argument("--order", metavar="NAME,...", help="the names of a file's unnamed points")
+    landmarks.add_argument("--space", choices=("LPS", "RAS"), default="LPS", help="that of the file's mesh in Slicer")
+    landmarks.set_defaults(run=_landmarks_command)
     demo = command("demo", _demo_command, "simulate four raw infant scans and analyse them", "key=value", _SETTINGS)
     demo.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     settings = "settings, as key=value: scans=20 seed=0 population=clinic|varied|ranking ict=DIR"
@@ -148,16 +224,16 @@ def _run(argv: list[str]) -> int:
     parser = _parser()
     # Paths and settings may stand on either side of the options.
     arguments, rest = parser.parse_known_args(argv)
-    if unknown := [word for word in rest if word.startswith("-")]:
+    if unknown := [word for word in rest if word.startswith("-") or "words" not in arguments]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    arguments.words += rest
+    arguments.words = [*getattr(arguments, "words", []), *rest]
     return arguments.run(arguments)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
-    except (UsageError, OSError) as error:
+    except (UsageError, ScanError, OSError) as error:
         return _refuse(error)
     except KeyboardInterrupt:
         print("facenet3d: stopped; what was finished is kept", file=sys.stderr)

@@ -7,3 +7,8 @@ class UsageError(ValueError):
 
 class ScanError(Exception):
     """One scan cannot be analysed: it becomes a `failed` result, and the others go on."""
+
+    def __init__(self, reason: str, passing: bool = False) -> None:
+        super().__init__(reason)
+        #: The cause is not in the file, so another try may succeed.
+        self.passing = passing

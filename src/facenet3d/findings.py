@@ -2,39 +2,23 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from facenet3d import checks, units
-from facenet3d.extraction.finding import Found
-from facenet3d.formats.scans import Scan
-from facenet3d.measures.catalogue import MEASURES, THESIS, needed_landmarks
+from facenet3d import anatomy, checks, units
+from facenet3d.inputs import Centred
+from facenet3d.measures.catalogue import MEASURES, ON_SURFACE, needed_landmarks
 from facenet3d.models.bundle import Bundle
-from facenet3d.result import Mesh, Plane, Result, Surfaces
-from facenet3d.stages import Analysis
+from facenet3d.models.ranker import GRID_FEATURES
+from facenet3d.result import GRIDS, Mesh, Plane, Result, Surfaces
+from facenet3d.stages.analysis import Analysis
+from facenet3d.stages.measure import Measured
 
 _SIGNED = ("alpha_deg", "dp_mm", "subnasale_deviation_mm", "dorsum_deviation_mm", "columellar_angle_deg")
-
-
-@dataclass(frozen=True)
-class Centred:
-    """A scan moved to the origin and scaled, so that float32 holds it wherever and however large it was."""
-
-    scan: Scan
-    centre: np.ndarray
-    radius: float
-
-    @classmethod
-    def of(cls, scan: Scan) -> "Centred":
-        some = scan.vertices[:: 1 + len(scan.vertices) // 2000]
-        centre = np.median(some, 0)
-        return cls(scan, centre, float(np.median(np.abs(some - centre).max(1))) or 1.0)
-
-    @property
-    def vertices(self) -> Tensor:
-        return torch.from_numpy(((self.scan.vertices - self.centre) / self.radius).clip(-1e6, 1e6).astype(np.float32))
+_SEVERITY_NEEDS = needed_landmarks("pd_mm") | needed_landmarks("beta_deg")
 
 
 def _host(values: Tensor) -> np.ndarray:
@@ -58,32 +42,64 @@ def _state(name: str, on_scan: float, spread: float) -> str:
 
 
 @dataclass(frozen=True)
+class Figures:
+    """One scan's share of a `Measured`, on the host."""
+
+    values: dict[str, float]
+    spreads: dict[str, float]
+    grid: np.ndarray
+    rank_summary: np.ndarray
+
+    @classmethod
+    def of(cls, measured: Measured) -> list["Figures"]:
+        summaries = _host(measured.rank_features[:, GRID_FEATURES:])
+        return list(map(cls, _rows(measured.values), _rows(measured.spreads), _host(measured.grid), summaries))
+
+    def fields(self, bundle: Bundle, reported: set[str], known: set[str], width_mm: float) -> dict[str, Any]:
+        """The fields of a `Result`. A measure is None without its landmarks, and a length without a unit.
+
+        Areas and severity need only that their landmarks are `known`, not that the method reports them.
+        """
+        measures: dict[str, float | None] = {}
+        intervals = {}
+        for name, value in self.values.items():
+            needs = needed_landmarks(name) if name in MEASURES else _SEVERITY_NEEDS
+            placed = reported if name in MEASURES and name not in ON_SURFACE else known
+            unit = width_mm if name.endswith("_mm") else 1
+            measures[name] = found = _finite(value * unit) if needs <= placed else None
+            half = bundle.facts.calibration.get(name, 1) * self.spreads[name] * unit
+            if found is not None and math.isfinite(half):
+                lowest, highest = -math.inf if name in _SIGNED else 0, 100 if name == "severity" else math.inf
+                intervals[name] = (max(found - half, lowest), min(found + half, highest))
+        severity = measures.pop("severity")
+        return {
+            "measures": measures,
+            "intervals": intervals,
+            "grid": {
+                name: each * width_mm**power for (name, power), each in zip(GRIDS.items(), self.grid, strict=True)
+            },
+            "severity": severity,
+            "severity_source": None if severity is None else bundle.facts.severity_source,
+            "rank_summary": self.rank_summary,
+        }
+
+
+@dataclass(frozen=True)
 class _Findings:
     """One scan's share of an `Analysis`, on the host."""
 
     centred: Centred
     arrays: dict[str, np.ndarray]
-    measures: dict[str, float]
-    spreads: dict[str, float]
+    figures: Figures
     quality: dict[str, float]
     crop: Mesh
 
-    def _measures(self, bundle: Bundle, placed: set[str], width_mm: float) -> tuple[dict, dict]:
-        """Values and intervals. A measure is None without its landmarks, and a length without a unit."""
-        values: dict[str, float | None] = {}
-        intervals = {}
-        for name, value in self.measures.items():
-            needs = needed_landmarks(name) if name in MEASURES else set().union(*map(needed_landmarks, THESIS))
-            unit = width_mm if name.endswith("_mm") else 1
-            values[name] = found = _finite(value * unit) if needs <= placed else None
-            half = bundle.facts.calibration.get(name, 1) * self.spreads[name] * unit
-            if found is not None and math.isfinite(half):
-                lowest, highest = -math.inf if name in _SIGNED else 0, 100 if name == "severity" else math.inf
-                intervals[name] = (max(found - half, lowest), min(found + half, highest))
-        return values, intervals
-
-    def result(self, bundle: Bundle, template_faces: np.ndarray, stated_mm_per_unit: float | None) -> Result:
+    def result(
+        self, bundle: Bundle, names: tuple[str, ...], faces: np.ndarray, stated_mm_per_unit: float | None
+    ) -> Result:
         arrays, scan = self.arrays, self.centred.scan
+        if not all(np.isfinite(arrays[name]).all() for name in ("points", "registered", "translation")):
+            raise ValueError("its geometry gave numbers that are not finite")
         width = self.centred.radius / float(arrays["scale"])
         mm_per_unit = stated_mm_per_unit or units.guess_mm_per_unit(width)
         width_mm = width * mm_per_unit if mm_per_unit else math.nan
@@ -95,24 +111,17 @@ class _Findings:
         face_from_scan = np.eye(4)
         face_from_scan[:3] = drawn_width / width * np.column_stack([rotation, -rotation @ origin])
 
-        names, points, spread = (
-            bundle.landmark_names,
-            origin + width * arrays["points"] @ rotation,
-            arrays["spread"],
-        )
+        points, spread = origin + width * arrays["points"] @ rotation, arrays["spread"]
         states = {name: _state(name, arrays["on_scan"][k], spread[k]) for k, name in enumerate(names)}
         placed = {name: k for k, name in enumerate(names) if states[name] != "absent"}
-        radii = {
-            name: _finite(bundle.facts.calibration.get(name, 1) * width_mm * spread[k]) for name, k in placed.items()
-        }
-        measures, intervals = self._measures(bundle, set(placed), width_mm)
-        severity = measures.pop("severity")
-        grid = arrays["grid"] * np.array([width_mm, 1, width_mm**-2, 1])[:, None, None]
+        radii = {n: _finite(bundle.facts.calibration.get(n, 1) * width_mm * spread[k]) for n, k in placed.items()}
+        own = zip(anatomy.LANDMARKS, arrays["own_on_scan"], arrays["own_spread"], strict=False)
+        fields = self.figures.fields(
+            bundle, set(placed), {each[0] for each in own if _state(*each) != "absent"}, width_mm
+        )
 
-        if not all(np.isfinite(arrays[name]).all() for name in ("points", "registered", "translation")):
-            raise ValueError("its geometry gave numbers that are not finite")
         concerns = checks.concerns(self.quality) + checks.size_concerns(width, mm_per_unit, stated_mm_per_unit is None)
-        if severity is None:
+        if fields["severity"] is None:
             concerns.append("the nose and lip could not be measured")
         cleft_type, cleft_side = checks.cleft_finding(self.quality["cleft_right"], self.quality["cleft_left"])
         repairs = {
@@ -123,22 +132,19 @@ class _Findings:
             status="review" if concerns else "ok",
             reason="; ".join(concerns),
             model_version=bundle.version,
-            measures=measures,
-            intervals=intervals,
+            template_version=bundle.template_version,
             mm_per_unit=mm_per_unit,
             landmarks=dict.fromkeys(names) | {name: points[k] for name, k in placed.items()},
             uncertainty_mm=dict.fromkeys(names) | radii,
             states=states,
             plane=Plane(rotation[0], float(rotation[0] @ origin)),
-            grid=dict(zip(("rd_mm", "ad_deg", "cd_per_mm2", "ed"), grid, strict=True)),
             cleft_type=cleft_type,
             cleft_side=cleft_side,
-            severity=severity,
-            severity_source=None if severity is None else bundle.facts.severity_source,
             face_from_scan=face_from_scan,
+            face_width=drawn_width,
             surfaces=Surfaces(
-                Mesh(self.crop.vertices * drawn_width, self.crop.faces),
-                Mesh(arrays["registered"] * drawn_width, template_faces),
+                Mesh(np.multiply(self.crop.vertices, drawn_width, dtype=float), self.crop.faces),
+                Mesh(arrays["registered"] * drawn_width, faces),
                 arrays["on_surface"] > 0,
                 arrays["asymmetry"] * drawn_width,
                 drawn_width,
@@ -146,14 +152,13 @@ class _Findings:
             quality=self.quality,
             repairs=scan.repairs | {name: value for name, value in repairs.items() if value},
             space=scan.space,
+            **fields,
         )
 
 
-def results_of(
-    scans: list[Centred], found: Found, analysis: Analysis, bundle: Bundle, mm_per_unit: float | None
-) -> list[Result]:
+def results_of(scans: list[Centred], analysis: Analysis, bundle: Bundle, mm_per_unit: float | None) -> list[Result]:
     landmarks, to_face = analysis.reported, analysis.face_from_unit
-    pose = to_face @ landmarks.unit_from_scan
+    pose = to_face @ analysis.unit_from_scan
     tensors = {
         "rotation": pose.rotation,
         "scale": pose.scale,
@@ -161,28 +166,23 @@ def results_of(
         "points": to_face(landmarks.points),
         "spread": landmarks.spread,
         "on_scan": landmarks.on_scan,
-        "grid": analysis.grid,
+        "own_spread": analysis.landmarks.spread,
+        "own_on_scan": analysis.landmarks.on_scan,
         "registered": to_face(analysis.registration.vertices),
         "on_surface": analysis.registration.on_surface,
         "asymmetry": analysis.asymmetry_map,
         "turned": analysis.crop.turned_share,
     }
     arrays = {name: _host(values) for name, values in tensors.items()}
-    measures, spreads, quality = map(
-        _rows, (analysis.measures, analysis.spreads, checks.quality(found, analysis, bundle.template))
-    )
     crops = [
-        Mesh(_host(vertices), faces.cpu().numpy()) for vertices, faces in to_face.move(analysis.crop.meshes).unpack()
+        Mesh(vertices.cpu().numpy(), faces.cpu().numpy())
+        for vertices, faces in to_face.move(analysis.crop.meshes).unpack()
     ]
-    template_faces = bundle.template.faces.cpu().numpy()
+    shares = zip(scans, Figures.of(analysis.measured), _rows(analysis.quality), crops, strict=True)
+    faces = bundle.template.faces.cpu().numpy()
     return [
-        _Findings(
-            scan,
-            {name: values[b] for name, values in arrays.items()},
-            measures[b],
-            spreads[b],
-            quality[b],
-            crops[b],
-        ).result(bundle, template_faces, mm_per_unit)
-        for b, scan in enumerate(scans)
+        _Findings(scan, {name: values[b] for name, values in arrays.items()}, *rest).result(
+            bundle, analysis.names, faces, mm_per_unit
+        )
+        for b, (scan, *rest) in enumerate(shares)
     ]

@@ -2,53 +2,34 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Union
 
 import torch
 
-from facenet3d import checks
+from facenet3d.batching import BatchSizer, ahead
 from facenet3d.clock import Clock
-from facenet3d.devices import choose_device, exact_float32
-from facenet3d.errors import ScanError
-from facenet3d.extraction.cropping import crop_face
-from facenet3d.extraction.finding import Found, find_face
-from facenet3d.findings import Centred, results_of
-from facenet3d.formats.scans import Scan, ScanFile, scan_from_arrays
-from facenet3d.geometry.closest import dot
-from facenet3d.geometry.mesh import MeshBatch
-from facenet3d.geometry.transforms import Similarity
-from facenet3d.landmarks.network import locate_landmarks
+from facenet3d.devices import arithmetic, choose_device, usable_cores
+from facenet3d.errors import ScanError, UsageError
+from facenet3d.findings import results_of
+from facenet3d.formats.scans import ScanFile
+from facenet3d.formats.truth import Truth
+from facenet3d.geometry.backends import check_backend, using_backend
+from facenet3d.inputs import Centred, Inputs
 from facenet3d.measures.catalogue import MEASURES
-from facenet3d.models.bundle import SHIPPED, Bundle
+from facenet3d.models.bundle import Bundle
+from facenet3d.own_template import MOST_TEMPLATE_VERTICES, with_own_template
 from facenet3d.result import Result
 from facenet3d.settings import Settings
-from facenet3d.stages import Analysis, analyze_faces
+from facenet3d.sources import Read, Source, read_source
+from facenet3d.stages.analysis import Analysis, analyze_batch
+from facenet3d.stages.extract import UnfitError
+from facenet3d.variants import Models
 
-if TYPE_CHECKING:
-    from trimesh import Trimesh
-
-Source = Union[str, os.PathLike, "Trimesh", Scan]
-
-_CUDA_BATCH = 16
-# On the unit face: no view reaches farther from the face than this.
-_HEAD_RADIUS = 3.0
-_NO_FACE = "no face was found in the scan"
-
-
-class UnfitError(Exception):
-    """Some scans of a batch hold no face. `fit` says which do."""
-
-    def __init__(self, fit: list[bool]) -> None:
-        self.fit = fit
-
-
-def _require(fit: torch.Tensor) -> None:
-    if not all(flags := fit.tolist()):
-        raise UnfitError(flags)
+_MOST_READERS = 8
 
 
 @dataclass(frozen=True)
@@ -56,8 +37,9 @@ class Pipeline:
     """Call it with a list of files or meshes to get a `Result` for each."""
 
     settings: Settings
-    bundle: Bundle
+    models: Models
     device: torch.device
+    sizer: BatchSizer
     clock: Clock = field(default_factory=Clock)
 
     @classmethod
@@ -68,82 +50,102 @@ class Pipeline:
     @classmethod
     def of(cls, settings: Settings) -> "Pipeline":
         device = choose_device(settings.device)
-        with exact_float32(device):
-            return cls(settings, Bundle.load(settings.model or SHIPPED, device), device)
+        if problem := check_backend(settings.backend):
+            raise UsageError(problem)
+        with arithmetic(device):
+            pipeline = cls(settings, Models.load(settings, device), device, BatchSizer.of(device, settings.batch_size))
+        return pipeline._with_template(settings.template_mesh) if settings.template_mesh else pipeline
+
+    @property
+    def bundle(self) -> Bundle:
+        return self.models.bundle
+
+    def with_bundle(self, bundle: Bundle) -> "Pipeline":
+        return replace(self, models=replace(self.models, bundle=bundle))
+
+    def _with_template(self, path: Path) -> "Pipeline":
+        try:
+            mesh = ScanFile.open(path).parse()
+        except ScanError as error:
+            raise UsageError(f"the template {path} cannot be used: {error}") from error
+        if len(mesh.vertices) > MOST_TEMPLATE_VERTICES:
+            raise UsageError(f"the template {path} has more than {MOST_TEMPLATE_VERTICES:,} vertices")
+        method = replace(self.settings.method, midplane="robust")
+        (result,) = replace(self, settings=replace(self.settings, method=method, mm_per_unit=None))([mesh])
+        if result.status == "failed":
+            raise UsageError(f"the template {path} cannot be used: {result.reason}")
+        with arithmetic(self.device):
+            return self.with_bundle(
+                with_own_template(self.bundle, mesh, Truth.read_beside(path, mesh.space).landmarks, result)
+            )
 
     def __call__(self, scans: Iterable[Source]) -> list[Result]:
-        if isinstance(scans, str | os.PathLike) or not isinstance(scans, Iterable):
-            raise TypeError("a Pipeline takes a list of scans; for a single scan, use facenet3d.analyze")
         return list(self.stream(scans))
 
     def stream(self, scans: Iterable[Source]) -> Iterator[Result]:
-        """The results in order, holding only one batch at a time."""
-        size = self.settings.batch_size or (1 if self.device.type == "cpu" else _CUDA_BATCH)
-        remaining = iter(scans)
-        while batch := [self._read(source) for source in islice(remaining, size)]:
-            with exact_float32(self.device):
-                analysed = iter(self._results([scan for scan, _ in batch if isinstance(scan, Centred)]))
-            for scan, sha256 in batch:
-                yield replace(next(analysed) if isinstance(scan, Centred) else scan, sha256=sha256)
+        """The results in order, holding only a few scans at a time. A PyTorch3D `Meshes` is a list of scans."""
+        if hasattr(scans, "verts_packed"):
+            meshes = scans
+            scans = (meshes[number] for number in range(len(meshes)))  # type: ignore[arg-type,index]
+        if isinstance(scans, str | os.PathLike) or not isinstance(scans, Iterable):
+            raise TypeError("a Pipeline takes a list of scans; for a single scan, use facenet3d.analyze")
+        if self.device.type == "cpu":
+            yield from self.analyze_read(map(self.read, scans))
+        else:
+            with ThreadPoolExecutor(min(usable_cores(), _MOST_READERS)) as readers:
+                yield from self.analyze_read(ahead(readers, self.read, scans, self.sizer.scans))
 
-    def _failed(self, reason: str) -> Result:
-        return Result("failed", reason, self.bundle.version, dict.fromkeys(MEASURES))
+    def read(self, source: Source) -> Read:
+        with self.clock("reading"):
+            return read_source(source, self.settings.method)
 
-    def _read(self, source: Source) -> tuple[Centred | Result, str | None]:
-        sha256 = None
-        try:
-            with self.clock("reading"):
-                if isinstance(source, Scan):
-                    return Centred.of(source), None
-                if isinstance(source, str | os.PathLike):
-                    file = ScanFile.open(Path(source))
-                    sha256 = file.sha256
-                    return Centred.of(file.parse()), sha256
-                if not (hasattr(source, "vertices") and hasattr(source, "faces")):
-                    raise TypeError(f"a scan is a path or a trimesh.Trimesh, not a {type(source).__name__}")
-                return Centred.of(scan_from_arrays(source.vertices, source.faces)), None
-        except ScanError as error:
-            return self._failed(str(error)), sha256
-        except MemoryError:
-            return self._failed("there is not enough memory to read it"), sha256
+    def analyze_read(self, reads: Iterable[Read]) -> Iterator[Result]:
+        for batch in self.sizer.batches(
+            reads, lambda read: 0 if isinstance(read.scan, ScanError) else len(read.scan.vertices)
+        ):
+            analysed = iter(self._results([read.scan for read in batch if isinstance(read.scan, Centred)]))
+            for read in batch:
+                yield replace(
+                    self.failed(read.scan) if isinstance(read.scan, ScanError) else next(analysed), sha256=read.sha256
+                )
+
+    def failed(self, error: ScanError) -> Result:
+        return Result("failed", str(error), self.bundle.version, dict.fromkeys(MEASURES), worth_retrying=error.passing)
 
     def _results(self, scans: list[Centred]) -> list[Result]:
         """A scan that fails is taken out and the batch is run again, so that it never stops the others."""
         if not scans:
             return []
-        try:
-            found, analysis = self.run_stages(scans)
-            with self.clock("results"):
-                return results_of(scans, found, analysis, self.bundle, self.settings.mm_per_unit)
-        except UnfitError as unfit:
-            rest = iter(self._results([scan for scan, fit in zip(scans, unfit.fit, strict=True) if fit]))
-            return [next(rest) if fit else self._failed(_NO_FACE) for fit in unfit.fit]
-        except (RuntimeError, MemoryError, ValueError, IndexError) as error:
-            if len(scans) == 1:
-                return [self._failed(f"the analysis broke down on this scan: {str(error).partition(chr(10))[0]}")]
+        if len({scan.is_anchored for scan in scans}) == 1:
+            try:
+                analysis = self.run_stages(scans)
+                with self.clock("results"), self.computing():
+                    return results_of(scans, analysis, self.bundle, self.settings.mm_per_unit)
+            except UnfitError as unfit:
+                rest = iter(self._results([scan for scan, fit in zip(scans, unfit.fit, strict=True) if fit]))
+                return [next(rest) if fit else self.failed(ScanError(unfit.reason)) for fit in unfit.fit]
+            except (RuntimeError, MemoryError, ValueError, IndexError) as error:
+                if len(scans) == 1:
+                    cause = str(error).partition("\n")[0] or "there is not enough memory"
+                    return [self.failed(ScanError(f"the analysis broke down on this scan: {cause}", passing=True))]
+                if isinstance(error, torch.OutOfMemoryError | MemoryError):
+                    self.sizer.halve(len(scans))
         return self._results(scans[: len(scans) // 2]) + self._results(scans[len(scans) // 2 :])
 
-    @torch.inference_mode()
-    def run_stages(self, scans: list[Centred]) -> tuple[Found, Analysis]:
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """The conditions under which every stage runs."""
+        with (
+            torch.inference_mode(),
+            arithmetic(self.device, self.settings.tuning),
+            using_backend(self.settings.backend),
+        ):
+            yield
+
+    def run_stages(self, scans: list[Centred]) -> Analysis:
         """The batched tensors behind the results."""
-        with self.clock("finding"):
-            faces = [torch.from_numpy(each.scan.faces).to(self.device) for each in scans]
-            meshes = MeshBatch.pack([each.vertices.to(self.device) for each in scans], faces)
-            found = find_face(self.bundle.finder, meshes)
-            _require(found.score > checks.NO_FACE_SCORE)
-        with self.clock("landmarks"):
-            head = _around_face(meshes, found.unit_from_scan)
-            landmarks = locate_landmarks(self.bundle.landmarker, head, found.unit_from_scan)
-            _require(checks.landmark_spread(landmarks) < checks.NO_FACE_SPREAD)
-        with self.clock("crop"):
-            crop = crop_face(landmarks.unit_from_scan.move(head), landmarks)
-            _require(torch.bincount(crop.meshes.face_owner, minlength=len(scans)) > 0)
-        return found, analyze_faces(self.bundle, self.settings, crop, landmarks, self.clock)
-
-
-def _around_face(meshes: MeshBatch, unit_from_scan: Similarity) -> MeshBatch:
-    vertices = unit_from_scan.move(meshes).vertices
-    return meshes.select(~meshes.all_corners(dot(vertices, vertices) > _HEAD_RADIUS**2))[0]
+        with self.computing():
+            return analyze_batch(self.models, self.settings, Inputs.of(scans, self.device), self.clock)
 
 
 @lru_cache(maxsize=4)
@@ -152,7 +154,7 @@ def _shipped_pipeline(**overrides: object) -> Pipeline:
 
 
 def analyze(scan: Source, **overrides: object) -> Result:
-    """Analyses one file or `trimesh.Trimesh`. A bad scan gives a `failed` result; a wrong call raises."""
-    # A user's bundle may have been retrained since the last call, so only the shipped one is kept.
-    load = Pipeline.load if overrides.get("model") else _shipped_pipeline
+    """Analyses one file or mesh. A bad scan gives a `failed` result; a wrong call raises."""
+    # A user's bundle or template may have changed since the last call, so only the shipped ones are kept.
+    load = Pipeline.load if overrides.get("model") or overrides.get("template_mesh") else _shipped_pipeline
     return load(**overrides)([scan])[0]

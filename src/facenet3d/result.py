@@ -1,11 +1,16 @@
 """What the analysis of one scan gives."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from pytorch3d.structures import Meshes
+
 PLANE_COLUMNS = ("plane_nx", "plane_ny", "plane_nz", "plane_d")
+#: The four grids, each with the power of length in its unit.
+GRIDS = {"rd_mm": 1, "ad_deg": 0, "cd_per_mm2": -2, "ed": 0}
 NOTICE = "Research tool. The shipped models have not been validated on real infants or real clefts."
 
 
@@ -20,6 +25,13 @@ class Plane(NamedTuple):
 class Mesh:
     vertices: np.ndarray
     faces: np.ndarray
+
+    def to_pytorch3d(self) -> "Meshes":
+        """A batch of one; `pytorch3d.structures.join_meshes_as_batch` joins several."""
+        import torch
+        from pytorch3d.structures import Meshes
+
+        return Meshes([torch.from_numpy(self.vertices).float()], [torch.from_numpy(self.faces)])
 
 
 @dataclass(frozen=True)
@@ -47,7 +59,7 @@ class Result:
     mm_per_unit: float | None = None
     landmarks: dict[str, np.ndarray | None] = field(default_factory=dict)
     uncertainty_mm: dict[str, float | None] = field(default_factory=dict)
-    states: dict[str, str] = field(default_factory=dict)  # measured, inferred or absent
+    states: dict[str, str] = field(default_factory=dict)  # measured, inferred, corrected or absent
     plane: Plane | None = None
     #: rd_mm, ad_deg, cd_per_mm2 and ed: rows from the top, columns from the plane; NaN in an empty patch.
     grid: dict[str, np.ndarray] = field(default_factory=dict)
@@ -61,12 +73,23 @@ class Result:
     quality: dict[str, float] = field(default_factory=dict)
     repairs: dict[str, float] = field(default_factory=dict)
     space: str = "LPS"
+    face_width: float | None = None  # in the unit of the face frame
+    template_version: int | str | None = None
+    #: The ranker's features beyond the grid.
+    rank_summary: np.ndarray | None = field(default=None, repr=False)
+    #: It failed for a cause outside the file, such as a lack of memory.
+    worth_retrying: bool = False
 
     def in_face_frame(self, points: np.ndarray) -> np.ndarray:
         """Points (..., 3) of the scan's frame, in the frame of `surfaces`."""
         if self.face_from_scan is None:
             raise ValueError("a failed result has no face frame")
         return points @ self.face_from_scan[:3, :3].T + self.face_from_scan[:3, 3]
+
+    def in_scan_frame(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `in_face_frame`."""
+        origin = self.in_face_frame(np.zeros(3))
+        return (points - origin) @ np.linalg.inv(self.face_from_scan[:3, :3]).T  # type: ignore[index]
 
     @property
     def face_landmarks(self) -> dict[str, np.ndarray]:

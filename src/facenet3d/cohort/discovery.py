@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from facenet3d.cohort.folder import MESHES, RECORD
+from facenet3d.cohort.scan_files import MESHES, RECORD
 from facenet3d.errors import UsageError
-from facenet3d.formats.scans import MESH_SUFFIXES, UNREAD_SUFFIXES
+from facenet3d.formats.scans import LEGACY_SUFFIXES, MESH_SUFFIXES, UNREAD_SUFFIXES
+
+_PACKED = (".drc", ".wrz", *(f"{suffix}.gz" for suffix in MESH_SUFFIXES + LEGACY_SUFFIXES))
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,12 @@ def _below(folder: Path) -> Iterator[Path]:
         # `._` files are macOS's notes on other files, and the meshes of an output folder are results.
         results = MESHES if RECORD in files else ()
         paths = [Path(parent, name) for name in sorted(files) if not name.startswith("._") and name not in results]
-        meshes = [path for path in paths if path.suffix.lower() in MESH_SUFFIXES]
-        exported = {path.stem for path in meshes}
-        yield from meshes
-        yield from (path for path in paths if path.suffix.lower() in UNREAD_SUFFIXES and path.stem not in exported)
+        # A scan in a format that comes later here is left out if it has been exported to an earlier one.
+        exported = set[str]()
+        for endings in (MESH_SUFFIXES, LEGACY_SUFFIXES, UNREAD_SUFFIXES + _PACKED):
+            listed = [path for path in paths if path.name.lower().endswith(endings) and path.suffix]
+            yield from (path for path in listed if path.stem not in exported)
+            exported |= {name for path in listed for name in (path.stem, path.name)}
 
 
 def find_scans(paths: Sequence[Path]) -> list[ScanPath]:
@@ -45,5 +49,7 @@ def find_scans(paths: Sequence[Path]) -> list[ScanPath]:
             relative = path.relative_to(folder)
             found.setdefault(path.parent.resolve() / path.name, "/".join([*relative.parts[:-1], path.stem]))
     if not found:
-        raise UsageError(f"no {', '.join(MESH_SUFFIXES)} files were found in {', '.join(map(str, paths))}")
+        raise UsageError(
+            f"no {', '.join(MESH_SUFFIXES + LEGACY_SUFFIXES)} files were found in {', '.join(map(str, paths))}"
+        )
     return [ScanPath(path, name) for path, name in found.items()]

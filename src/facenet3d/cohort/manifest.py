@@ -1,22 +1,19 @@
 """The user's table of what is known about each scan, and the checks of a result against it."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from facenet3d.cohort.discovery import ScanPath
-from facenet3d.cohort.records import COHORT_COLUMNS
+from facenet3d.cohort.records import COHORT_COLUMNS, WORKSPACE_COLUMNS, Record
 from facenet3d.errors import UsageError
-from facenet3d.formats.tables import read_table
-from facenet3d.result import Result
+from facenet3d.formats.tables import MISSING, Names, read_table
 
 Row = dict[str, str]
 
 _COLUMNS = ("subject", "age_days", "sex", "group", "timepoint", "recorded_side", "rank")
-_MISSING = ("", "na", "n/a", "nan", "unknown")
 _SIDES = {"l": "left", "r": "right", "b": "bilateral", "both": "bilateral"}
 _SIDES |= {side: side for side in ("left", "right", "bilateral", "none")}
 # A comma before three digits may separate thousands, so it is refused.
@@ -26,7 +23,7 @@ _AGES_DAYS, _WIDTHS_MM, _WIDEST_RATIO = (0, 120, 365, 2200, 6500), (57, 63, 70, 
 
 
 def _value(row: Row, column: str) -> str | None:
-    return None if (value := row.get(column, "").lower()) in _MISSING else value
+    return None if (value := row.get(column, "").lower()) in MISSING else value
 
 
 def read_manifest(path: Path) -> dict[str, Row]:
@@ -34,7 +31,7 @@ def read_manifest(path: Path) -> dict[str, Row]:
     manifest: dict[str, Row] = {}
     for row in read_table(path, ["scan"], _COLUMNS):
         scan = row.pop("scan").replace("\\", "/")
-        if taken := row.keys() & set(COHORT_COLUMNS):
+        if taken := row.keys() & {*COHORT_COLUMNS, *WORKSPACE_COLUMNS}:
             raise UsageError(f"{path}: rename the column {', '.join(sorted(taken))}; cohort.csv has one of that name")
         if scan in manifest:
             raise UsageError(f"{path} has two rows for the scan {scan!r}")
@@ -48,8 +45,15 @@ def read_manifest(path: Path) -> dict[str, Row]:
 
 def take_rows(manifest: dict[str, Row], scans: Sequence[ScanPath], names: Sequence[str]) -> list[Row]:
     """Takes each scan's row out of the manifest, by its name with or without the file's extension."""
+    known = Names({each for scan, name in zip(scans, names, strict=True) for each in (name, name + scan.path.suffix)})
+    for cell in list(manifest):
+        if (meant := known.meant_by(cell)) and meant not in manifest:
+            manifest[meant] = manifest.pop(cell)
     for scan, name in zip(scans, names, strict=True):
         if name != scan.name and name not in manifest and {scan.name, scan.name + scan.path.suffix} & manifest.keys():
+            if name == scan.name + "_":  # Not a clash: only made fit to be a folder's name.
+                manifest[name] = manifest.pop(scan.name, {}) or manifest.pop(scan.name + scan.path.suffix, {})
+                continue
             raise UsageError(
                 f"{scan.path} is named {name!r} because {scan.name!r} is taken, so the manifest's row {scan.name!r} "
                 f"could mean either scan: give {name!r} a row of its own"
@@ -60,19 +64,20 @@ def take_rows(manifest: dict[str, Row], scans: Sequence[ScanPath], names: Sequen
     ]
 
 
-def checked_against(result: Result, row: Row) -> Result:
-    """The result, as `review` if its side or size disagrees with the row."""
-    if result.surfaces is None:
-        return result
-    concerns = []
-    recorded, found = _SIDES.get(_value(row, "recorded_side") or ""), result.cleft_side or result.cleft_type
+def _disagreements(record: Record, row: Row) -> Iterator[str]:
+    recorded, found = _SIDES.get(_value(row, "recorded_side") or ""), record["cleft_side"] or record["cleft_type"]
     if recorded and recorded != found:
         mirrored = "; the scan may be mirrored" if {recorded, found} == {"left", "right"} else ""
-        concerns.append(f"the manifest records the cleft as {recorded}, but the scan's reads as {found}{mirrored}")
-    if (age := _value(row, "age_days")) and result.mm_per_unit:
-        ratio = result.surfaces.face_width / np.interp(float(age.replace(",", ".")), _AGES_DAYS, _WIDTHS_MM)
+        yield f"the manifest records the cleft as {recorded}, but the scan's reads as {found}{mirrored}"
+    if (age := _value(row, "age_days")) and record["mm_per_unit"]:
+        ratio = record["face_width"] / np.interp(float(age.replace(",", ".")), _AGES_DAYS, _WIDTHS_MM)
         if max(ratio, 1 / ratio) > _WIDEST_RATIO:
-            concerns.append(f"the face is too {'large' if ratio > 1 else 'small'} for the manifest's age of {age} days")
-    if not concerns:
-        return result
-    return replace(result, status="review", reason="; ".join(filter(None, [result.reason, *concerns])))
+            yield f"the face is too {'large' if ratio > 1 else 'small'} for the manifest's age of {age} days"
+
+
+def with_manifest(record: Record, row: Row) -> Record:
+    """The record with this row, and as `review` if its side or size disagrees with it."""
+    if record["status"] == "failed":
+        return record | {"manifest": row}
+    reason = "; ".join(filter(None, [record["own_reason"], *_disagreements(record, row)]))
+    return record | {"manifest": row, "status": "review" if reason else "ok", "reason": reason}

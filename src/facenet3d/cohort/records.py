@@ -1,4 +1,4 @@
-"""`result.json`, the lasting record of one scan, and the table rows that are made from it."""
+"""`result.json`, the lasting record of one scan: from a result, back to one, and as table rows."""
 
 import math
 from collections.abc import Iterator
@@ -6,12 +6,13 @@ from importlib.metadata import version
 from typing import Any
 
 import numpy as np
+import torch
 
+from facenet3d import anatomy
+from facenet3d.landmarks.pose import unit_face_from
 from facenet3d.measures.catalogue import FARKAS, SURGICAL, THESIS
-from facenet3d.models.template import TEMPLATE_VERSION
-from facenet3d.result import NOTICE, PLANE_COLUMNS, Result
+from facenet3d.result import NOTICE, PLANE_COLUMNS, Plane, Result
 
-FORMAT_VERSION = 1
 COHORT_COLUMNS = (
     *("scan", "source", "sha256", "status", "reason", "mm_per_unit"),
     *PLANE_COLUMNS,
@@ -20,31 +21,31 @@ COHORT_COLUMNS = (
     *SURGICAL,
     *FARKAS,
 )
+#: They come last, and only once someone has worked in the workspace.
+WORKSPACE_COLUMNS = ("workspace_decision", "workspace_corrections")
 LANDMARK_COLUMNS = ("scan", "landmark", "x", "y", "z", "uncertainty_mm", "state")
 MEASURE_COLUMNS = ("scan", "measure", "value", "low", "high")
-
+RELEASE = version("facenet3d")
 Record = dict[str, Any]
-_RELEASE = version("facenet3d")
+_AS_THEY_ARE = (
+    *("sha256", "status", "reason", "mm_per_unit", "cleft_type", "cleft_side", "severity_source", "model_version"),
+    *("template_version", "repairs", "space", "face_width", "worth_retrying"),
+)
 
 
 def _plain(value: Any, digits: int | None = None) -> Any:
     """What JSON can hold: lists for arrays and null for NaN."""
+    if isinstance(value, float):
+        return None if not math.isfinite(value) else float(f"{value:.{digits}g}" if digits else value)
     if isinstance(value, dict):
         return {key: _plain(each, digits) for key, each in value.items()}
     if isinstance(value, np.ndarray | list | tuple):
         return [_plain(each, digits) for each in (value.tolist() if isinstance(value, np.ndarray) else value)]
-    if isinstance(value, float):
-        return None if not math.isfinite(value) else float(f"{value:.{digits}g}" if digits else value)
     return value
 
 
-def record_of(
-    result: Result,
-    scan: str,
-    source: str,
-    manifest: dict[str, str],
-    settings: dict[str, Any],
-) -> Record:
+def record_of(result: Result) -> Record:
+    """Without what the folder knows of the scan."""
     landmarks = {
         name: {
             "position": _plain(point),
@@ -54,44 +55,64 @@ def record_of(
         for name, point in result.landmarks.items()
     }
     return {
-        "format_version": FORMAT_VERSION,
-        "facenet3d": _RELEASE,
+        "facenet3d": RELEASE,
         "notice": NOTICE,
-        "scan": scan,
-        "source": source,
-        "sha256": result.sha256,
-        "status": result.status,
-        "reason": result.reason,
-        "mm_per_unit": result.mm_per_unit,
+        **{name: getattr(result, name) for name in _AS_THEY_ARE},
+        # `status` and `reason` also answer to the manifest, which may change.
+        "own_reason": result.reason,
         "plane": result.plane and _plain(result.plane._asdict()),
         "measures": _plain(result.measures, 5),
         "intervals": _plain(result.intervals, 5),
-        "cleft_type": result.cleft_type,
-        "cleft_side": result.cleft_side,
         "severity": _plain(result.severity, 7),
-        "severity_source": result.severity_source,
-        "model_version": result.model_version,
-        "template_version": TEMPLATE_VERSION,
-        "manifest": manifest,
-        "repairs": result.repairs,
-        "settings": settings,
         "quality": _plain(result.quality, 4),
         "face_from_scan": _plain(result.face_from_scan),
         "landmarks": landmarks,
         "grid": _plain(result.grid, 4),
+        "rank_summary": _plain(result.rank_summary, 5),
     }
+
+
+def _array(values: Any) -> np.ndarray | None:
+    return None if values is None else np.array(values, float)
+
+
+def result_of(record: Record) -> Result:
+    """Without its surfaces."""
+    landmarks, plane = record["landmarks"], record["plane"]
+    return Result(
+        **{name: record[name] for name in (*_AS_THEY_ARE, "measures", "severity", "quality")},
+        intervals={name: tuple(ends) for name, ends in record["intervals"].items()},
+        landmarks={name: _array(each["position"]) for name, each in landmarks.items()},
+        uncertainty_mm={name: each["uncertainty_mm"] for name, each in landmarks.items()},
+        states={name: each["state"] for name, each in landmarks.items()},
+        plane=plane and Plane(np.array(plane["normal"]), plane["d"]),
+        grid={name: np.array(rows, float) for name, rows in record["grid"].items()},
+        face_from_scan=_array(record["face_from_scan"]),
+        rank_summary=_array(record["rank_summary"]),
+    )
+
+
+def upgraded(record: Record) -> Record:
+    """With the entries that release 0.1.0 did not write."""
+    if not record or "own_reason" in record:
+        return record
+    own = [each for each in record["reason"].split("; ") if "manifest" not in each and "may be mirrored" not in each]
+    record = record | {"own_reason": "; ".join(own), "space": "LPS", "face_width": None, "worth_retrying": False}
+    record |= {"rank_summary": None, "inputs": None, "has_meshes": bool(record["pictures"])}
+    if record["face_from_scan"]:
+        known = result_of(record).face_landmarks
+        points = torch.tensor(np.array([known.get(name, np.zeros(3)) for name in anatomy.LANDMARKS]))
+        weights = torch.tensor([anatomy.POINTS[k] in known for k in anatomy.STABLE]) + 1e-9
+        record["face_width"] = 1 / float(unit_face_from(points, weights).scale)
+    return record
 
 
 def cohort_row(record: Record) -> dict[str, Any]:
     plane = record["plane"] and dict(
         zip(PLANE_COLUMNS, [*record["plane"]["normal"], record["plane"]["d"]], strict=True)
     )
-    return (
-        record["manifest"]
-        | {key: record[key] for key in COHORT_COLUMNS if key in record}
-        | record["measures"]
-        | (plane or {})
-    )
+    own = {key: record[key] for key in (*COHORT_COLUMNS, *WORKSPACE_COLUMNS) if key in record}
+    return record["manifest"] | own | record["measures"] | (plane or {})
 
 
 def landmark_rows(record: Record) -> Iterator[dict[str, Any]]:

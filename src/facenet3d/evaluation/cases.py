@@ -11,11 +11,11 @@ from trimesh.remesh import subdivide
 from facenet3d.cohort.discovery import find_scans
 from facenet3d.errors import ScanError, UsageError
 from facenet3d.formats.scans import Scan, ScanFile, scan_from_arrays
-from facenet3d.formats.tables import read_table
-from facenet3d.formats.truth import TRUTH_COLUMNS, TRUTH_TABLE, Truth
+from facenet3d.formats.truth import Truth
+from facenet3d.inputs import Annotated
 from facenet3d.result import Mesh, Plane, Result
 from facenet3d.simulation.export import raw_pose
-from facenet3d.simulation.scans import draw_scan
+from facenet3d.simulation.scans import SimulatedScan, draw_scan
 from facenet3d.simulation.subjects import Population
 
 # Enough for a groove a millimetre wide.
@@ -28,6 +28,15 @@ class Case:
     scan: Scan
     truth: Truth
     has_face: bool = True
+
+    @property
+    def subject(self) -> str:
+        return self.truth.subject or self.name
+
+    @property
+    def annotated(self) -> Annotated:
+        """Only the manual plane methods look at the labels."""
+        return Annotated(self.scan, self.truth.landmarks, self.truth.plane)
 
     def turned(self, rng: np.random.Generator) -> "Case":
         """The same case in a random pose."""
@@ -47,21 +56,22 @@ class Case:
         return replace(self, scan=replace(self.scan, vertices=move(self.scan.vertices)), truth=truth)
 
 
+def simulated_case(name: str, scan: SimulatedScan) -> Case:
+    mesh, truth = raw_pose(scan)
+    return Case(name, scan_from_arrays(mesh.vertices, mesh.faces), truth)
+
+
 def simulated_cases(population: Population, split: str, seed: int, count: int) -> Iterator[Case]:
-    for number in range(count):
-        mesh, truth = raw_pose(draw_scan(population, split, seed, number))
-        yield Case(f"{split}_{number}", scan_from_arrays(mesh.vertices, mesh.faces), truth)
+    return (simulated_case(f"{split}_{number}", draw_scan(population, split, seed, number)) for number in range(count))
 
 
-def folder_cases(folder: Path) -> Iterator[Case]:
-    table = folder / TRUTH_TABLE
-    rows = {row["scan"]: row for row in read_table(table, ["scan"], TRUTH_COLUMNS)} if table.exists() else {}
+def folder_cases(folder: Path, colour: bool = False) -> Iterator[Case]:
     for found in find_scans([folder]):
         try:
-            scan = ScanFile.open(found.path).parse()
+            scan = ScanFile.open(found.path).parse(colour)
         except ScanError as error:
             raise UsageError(f"{found.path}: {error}") from error
-        yield Case(found.name, scan, Truth.read_beside(found.path, scan.space, rows.get(found.name, {})))
+        yield Case(found.name, scan, Truth.read_beside(found.path, scan.space))
 
 
 def subdivided(mesh: Mesh, at_least_faces: int) -> Mesh:

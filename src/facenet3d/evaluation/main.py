@@ -17,27 +17,48 @@ from facenet3d.evaluation.invariance import invariance_row, summarise_invariance
 from facenet3d.evaluation.nose_push import push_rows, summarise_pushes
 from facenet3d.evaluation.scores import Row, score_cases
 from facenet3d.evaluation.summary import summarise
+from facenet3d.evaluation.thesis import descriptors, extraction, heads, landmarks, planes, ranking
+from facenet3d.evaluation.thesis.output import write_study
+from facenet3d.evaluation.thesis.study import Study
 from facenet3d.formats.atomic import write_atomically
-from facenet3d.formats.tables import table_bytes
+from facenet3d.formats.tables import rows_bytes
 from facenet3d.pipeline import Pipeline
 from facenet3d.settings import Settings
 from facenet3d.simulation.scans import SIMULATOR_VERSION
 from facenet3d.simulation.subjects import SPLITS, Population
 
 _STUDIES = ("accuracy", "agreement", "carved_clefts", "damaged", "invariance", "nose_push")
+_THESIS_STUDIES = {
+    "table_4_1": landmarks.landmark_errors,
+    "table_6_2": planes.plane_errors,
+    "table_7_1": ranking.all_features,
+    "table_7_2": ranking.selected_features,
+    "figure_7_3": ranking.top_patches,
+    "tables_8": descriptors.before_and_after,
+    "figure_8_8": descriptors.signs,
+    "table_9_1": extraction.extraction_steps,
+    "rotation": planes.turned_heads,
+    "heads": heads.heads,
+}
 
 
-def _cases(settings: dict[str, Any]) -> tuple[Iterable[Case], str]:
-    """The cases, and what to call them beside the figures."""
+def _data(settings: dict[str, Any]) -> str:
+    """What to call the cases beside the figures."""
     if settings["folder"]:
-        return folder_cases(Path(settings["folder"])), "a labelled folder"
+        return "a labelled folder"
     if (split := settings["split"]) not in SPLITS:
         raise UsageError(f"split must be one of {', '.join(SPLITS)}, not {split!r}")
-    population = Population.of(settings["population"], settings["ict"])
     heads = "ICT-FaceKit's" if settings["ict"] else "the shipped"
-    label = f"simulated scans of {heads} heads ({split} split, simulator version {SIMULATOR_VERSION})"
+    return f"simulated scans of {heads} heads ({split} split, simulator version {SIMULATOR_VERSION})"
+
+
+def _cases(settings: dict[str, Any]) -> Iterable[Case]:
+    if settings["folder"]:
+        return folder_cases(Path(settings["folder"]), Settings.of(settings).method.uses_colour)
     draw = damaged_cases if settings["study"] == "damaged" else simulated_cases
-    return draw(population, split, settings["seed"], settings["scans"]), label
+    return draw(
+        Population.of(settings["population"], settings["ict"]), settings["split"], settings["seed"], settings["scans"]
+    )
 
 
 def _study(settings: dict[str, Any], pipeline: Pipeline, cases: Iterable[Case]) -> tuple[list[Row], dict[str, float]]:
@@ -59,15 +80,19 @@ def _study(settings: dict[str, Any], pipeline: Pipeline, cases: Iterable[Case]) 
 
 
 def evaluate(settings: dict[str, Any]) -> None:
-    if settings["study"] not in _STUDIES:
-        raise UsageError(f"study must be one of {', '.join(_STUDIES)}")
+    if settings["study"] not in (studies := (*_STUDIES, *_THESIS_STUDIES)):
+        raise UsageError(f"study must be one of {', '.join(studies)}")
+    if settings["study"] in _THESIS_STUDIES:
+        study, data = Study(settings, Settings.of(settings)), _data(settings)
+        write_study(study, _THESIS_STUDIES[settings["study"]](study), data)
+        return
     pipeline = Pipeline.of(Settings.of(settings))
-    cases, data = _cases(settings)
+    data, cases = _data(settings), _cases(settings)
     rows, figures = _study(settings, pipeline, cases)
 
     out = Path(settings["out"])
     out.mkdir(parents=True, exist_ok=True)
-    write_atomically(out / "scans.csv", table_bytes(list(dict.fromkeys(key for row in rows for key in row)), rows))
+    write_atomically(out / "scans.csv", rows_bytes(rows))
     report = {
         "study": settings["study"],
         "data": data,

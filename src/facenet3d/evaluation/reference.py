@@ -8,11 +8,11 @@ from facenet3d.formats.truth import Truth
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.measures.asymmetry import measure_asymmetry
 from facenet3d.measures.catalogue import MEASURES, Face, needed_landmarks
-from facenet3d.midplane.mirror import Midplane
-from facenet3d.models.ranknet import RankNet
+from facenet3d.midplane.plane import Midplane
+from facenet3d.models.ranker import Ranker
 from facenet3d.ranking.features import rank_features
 from facenet3d.result import Plane, Result
-from facenet3d.stages import face_surface
+from facenet3d.stages.locate import face_surface
 
 # The landmarks that a cleft leaves in place.
 _PAIRS, _MIDLINE = ("en", "ex", "t"), ("n", "se", "g", "pg", "gn")
@@ -36,7 +36,7 @@ def _sides(cleft_type: str | None, cleft_side: str | None) -> list[bool]:
 
 
 @torch.inference_mode()
-def reference_measures(result: Result, truth: Truth, ranker: RankNet) -> dict[str, float]:
+def reference_measures(result: Result, truth: Truth, ranker: Ranker) -> dict[str, float]:
     """Those whose landmarks the truth holds. Severity needs all of them, and the cleft's true extent."""
     assert result.surfaces is not None and result.plane is not None
     width, plane = result.surfaces.face_width, truth.plane or plane_of(truth.landmarks)
@@ -47,7 +47,7 @@ def reference_measures(result: Result, truth: Truth, ranker: RankNet) -> dict[st
     normal, d = plane or result.plane
     start, end = unit(result.in_face_frame(np.array([d * normal, (d + 1) * normal])))
     normal_in_face = torch.nn.functional.normalize((end - start) * (end - start)[0].sign(), dim=0)
-    to_face = Midplane(normal_in_face[None], (normal_in_face @ start)[None], torch.ones(1)).face_frame()
+    to_face = Midplane(normal_in_face[None], (normal_in_face @ start)[None]).face_frame()
 
     known = result.face_landmarks | {name: result.in_face_frame(point) for name, point in truth.landmarks.items()}
     points = to_face(unit(np.array([[known.get(name, np.full(3, np.nan)) for name in anatomy.LANDMARKS]])))

@@ -17,7 +17,7 @@ from facenet3d.formats.truth import Truth
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch, area_vectors
 from facenet3d.geometry.topology import unique_edges
-from facenet3d.models.ranknet import RankNet
+from facenet3d.models.ranker import Ranker
 from facenet3d.pipeline import Pipeline
 from facenet3d.result import Mesh, Result, Surfaces
 
@@ -96,7 +96,7 @@ def _landmark_scores(result: Result, truth: Truth, mm_per_unit: float) -> Row:
     )
 
 
-def _measure_scores(result: Result, truth: Truth, ranker: RankNet) -> Row:
+def _measure_scores(result: Result, truth: Truth, ranker: Ranker) -> Row:
     row: Row = {}
     inside, values = [], result.measures | {"severity": result.severity}
     for name, true in reference_measures(result, truth, ranker).items():
@@ -112,7 +112,7 @@ def _measure_scores(result: Result, truth: Truth, ranker: RankNet) -> Row:
     return row | ({"inside_interval": np.mean(inside)} if inside else {})
 
 
-def _surface_scores(result: Result, dense: dict[str, np.ndarray], mm_per_unit: float) -> Row:
+def surface_scores(result: Result, dense: dict[str, np.ndarray], mm_per_unit: float) -> Row:
     surfaces = result.surfaces
     assert surfaces is not None
     gaps = distances_to(surfaces.face, surfaces.registered.vertices)
@@ -129,7 +129,7 @@ def _surface_scores(result: Result, dense: dict[str, np.ndarray], mm_per_unit: f
     return row
 
 
-def score(result: Result, case: Case, ranker: RankNet) -> Row:
+def score(result: Result, case: Case, ranker: Ranker) -> Row:
     """One row of figures; a figure is missing where the truth or the result lacks what it needs."""
     truth, ok = case.truth, result.status == "ok"
     row: Row = {"scan": case.name, "status": result.status, "reason": result.reason, "ok": ok}
@@ -138,7 +138,7 @@ def score(result: Result, case: Case, ranker: RankNet) -> Row:
     row["type_right"] = truth.cleft_type and truth.cleft_type == result.cleft_type
     row["side_right"] = truth.cleft_side and truth.cleft_side == result.cleft_side
     if case.has_face and result.plane and result.mm_per_unit:
-        row |= _landmark_scores(result, truth, result.mm_per_unit) | _surface_scores(
+        row |= _landmark_scores(result, truth, result.mm_per_unit) | surface_scores(
             result, truth.dense, result.mm_per_unit
         )
         if truth.plane:
@@ -152,5 +152,5 @@ def score(result: Result, case: Case, ranker: RankNet) -> Row:
 
 def score_cases(pipeline: Pipeline, cases: Iterable[Case]) -> list[Row]:
     ahead, behind = tee(cases)
-    results = tqdm(pipeline.stream(case.scan for case in ahead), "evaluating", unit="scan")
+    results = tqdm(pipeline.stream(case.annotated for case in ahead), "evaluating", unit="scan")
     return [score(result, case, pipeline.bundle.ranker) for result, case in zip(results, behind, strict=True)]

@@ -57,6 +57,7 @@ def summarise(rows: Sequence[Row]) -> dict[str, float]:
         _spearman(rows),
         _spearman(clefts),
     )
+    figures["median_landmark_mm"] = float(np.median(each)) if (each := values_of(rows, "landmark_mm")) else None
     details = dict.fromkeys(key for row in rows for key in row if key.startswith(("error:", "inside:")))
     figures |= {key: mean_of(rows, key) for key in details}
     counts = {"scans": len(rows), "wrong_and_ok": sum(row["wrong_and_ok"] for row in rows)}

@@ -16,7 +16,7 @@ from facenet3d.geometry.filters import dilate
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
 from facenet3d.geometry.rendering import look_up
 from facenet3d.geometry.topology import connected_components, orient
-from facenet3d.landmarks.network import Landmarks
+from facenet3d.landmarks.network import Sighted
 from facenet3d.landmarks.views import WIDE_VIEWS
 
 # The box on the unit face. It holds an infant's forehead and ears; its floor rises along the jaw.
@@ -29,7 +29,7 @@ _UNSEEN_VOTE, _INSIDE_FACE_VOTE = -0.3, 1.5
 # The ball that holds an ear, from the tragion.
 _EAR_OUT, _EAR_BACK, _EAR_RADIUS = 0.06, 0.18, 0.38
 # A loose piece stays if it is this large, or if the views are this sure of it.
-_LARGE_PIECE_AREA, _SURE_VOTE = 0.4, 5.0
+LARGE_PIECE_AREA, _SURE_VOTE = 0.4, 5.0
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class Crop:
     turned_share: Float[Tensor, " B"]  # of the area, whose triangles faced inward
 
 
-def _inside_box(meshes: MeshBatch, chin_height: Float[Tensor, " B"]) -> Bool[Tensor, " V"]:
+def inside_box(meshes: MeshBatch, chin_height: Float[Tensor, " B"]) -> Bool[Tensor, " V"]:
     x, y, z = meshes.vertices.unbind(1)
     floor = take(chin_height, meshes.vertex_owner) - _BELOW_CHIN + _JAW_SLOPE * (_JAW_START - z).clamp_min(0)
     return (x.abs() < _HALF_WIDTH) & (y > floor) & (y < _TOP) & (z > _BACK) & (z < _FRONT)
 
 
-def _votes(meshes: MeshBatch, landmarks: Landmarks) -> tuple[Float[Tensor, " V"], Float[Tensor, "V 3"]]:
+def _votes(meshes: MeshBatch, landmarks: Sighted) -> tuple[Float[Tensor, " V"], Float[Tensor, "V 3"]]:
     """For each vertex, the logit that it is head, and the direction from which the views see it."""
     x, y, z = meshes.vertices.unbind(1)
     above_chin = y - take(landmarks.points[:, anatomy.index("gn"), 1], meshes.vertex_owner)
@@ -67,7 +67,7 @@ def _votes(meshes: MeshBatch, landmarks: Landmarks) -> tuple[Float[Tensor, " V"]
     return vote, toward
 
 
-def _on_ears(meshes: MeshBatch, landmarks: Landmarks, vote: Float[Tensor, " V"]) -> Bool[Tensor, " V"]:
+def _on_ears(meshes: MeshBatch, landmarks: Sighted, vote: Float[Tensor, " V"]) -> Bool[Tensor, " V"]:
     """Where an ear is, on a surface that is mostly head: a fold or a hand may hide it from every view."""
     a, b, c = meshes.faces.unbind(1)
     piece = connected_components(torch.cat([a, a]), torch.cat([b, c]), len(vote))
@@ -78,9 +78,9 @@ def _on_ears(meshes: MeshBatch, landmarks: Landmarks, vote: Float[Tensor, " V"])
     return (dot(offset, offset) < _EAR_RADIUS**2) & take(sum_by(vote - _SURE_VOTE, piece, len(vote)) > 0, piece)
 
 
-def crop_face(meshes: MeshBatch, landmarks: Landmarks) -> Crop:
+def crop_face(meshes: MeshBatch, landmarks: Sighted) -> Crop:
     """`meshes` are on the landmarks' unit face."""
-    meshes, _ = meshes.select(meshes.all_corners(_inside_box(meshes, landmarks.points[:, anatomy.index("gn"), 1])))
+    meshes, _ = meshes.select(meshes.all_corners(inside_box(meshes, landmarks.points[:, anatomy.index("gn"), 1])))
     vote, toward = _votes(meshes, landmarks)
     vote = vote.where(~_on_ears(meshes, landmarks, vote), vote.clamp_min(_SURE_VOTE))
     meshes, kept = meshes.select(take(vote, meshes.faces).sum(1) > 0)
@@ -90,7 +90,7 @@ def crop_face(meshes: MeshBatch, landmarks: Landmarks) -> Crop:
     area = vectors.norm(dim=1)
     piece, flip = orient(meshes.faces, dot(vectors, take(toward, corner)) / area.clamp_min(1e-12))
     piece_area, piece_vote = take(sum_by(torch.stack([area, area * take(vote, corner)], 1), piece, len(piece)), piece).T
-    keep = (piece_area > _LARGE_PIECE_AREA) | (piece_vote > _SURE_VOTE * piece_area)
+    keep = (piece_area > LARGE_PIECE_AREA) | (piece_vote > _SURE_VOTE * piece_area)
 
     turned, whole = sum_by(torch.stack([area * flip, area], 1) * keep[:, None], meshes.face_owner, meshes.size).unbind(
         1

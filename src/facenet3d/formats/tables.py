@@ -1,32 +1,86 @@
-"""CSV tables in and out."""
+"""Tables in, as spreadsheets save them, and CSV out."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from facenet3d.errors import UsageError
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+MISSING = ("", "na", "n/a", "nan", "unknown")
+# A title and notes may stand above the header.
+_HEADER_WITHIN = 30
+_LARGEST_BYTES = 2**29
+Rows = list[list[str]]
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[dict[str, str]]:
-    """The rows that are not blank, as text. The named columns are also known as `Age Days` and the like."""
+def read_text(path: Path) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        # Spreadsheets separate with commas, semicolons or tabs, by locale. Column names hold none of them.
-        separator = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        lines = [[cell.strip() for cell in line] for line in csv.reader(io.StringIO(text), delimiter=separator)]
+        if path.stat().st_size > _LARGEST_BYTES:
+            raise UsageError(f"{path} is larger than the limit of {_LARGEST_BYTES // 2**20} MB")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8'") from error
-    except (OSError, csv.Error) as error:
-        raise UsageError(f"{path} cannot be read: {error}") from error
-    header, *rows = [line for line in lines if any(line)] or [[]]
-    known = {*required, *optional}
-    header = [plain if (plain := name.lower().replace(" ", "_")) in known else name for name in header]
-    if missing := [name for name in required if name not in header]:
-        raise UsageError(f"{path} has no column named {', '.join(missing)}")
+        raise UsageError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8' or as xlsx") from error
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}") from error
+
+
+def _sheets(path: Path) -> list[Rows]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+    except (CalamineError, OSError) as error:
+        raise UsageError(f"{path} cannot be read as a workbook: {error}") from error
+    return [[[f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in row] for row in rows] for rows in sheets]
+
+
+def _split(lines: list[str]) -> Rows:
+    """By the separator of the first line. A header, unlike the rows below it, has no decimal commas."""
+    try:
+        separator = (
+            csv.Sniffer()
+            .sniff(lines[0].replace('"', ""), ";\t," if not re.search("[;\t]", lines[0]) else ";\t")
+            .delimiter
+        )
+    except csv.Error:  # It has one column.
+        separator = ","
+    return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+
+
+def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Rows:
+    """The rows that are not blank, as text, from the first that is a header. None is no rows."""
+    if path.suffix.lower() in WORKBOOK_SUFFIXES:
+        found = [
+            next((rows[k:] for k, row in enumerate(rows[:_HEADER_WITHIN]) if is_header(row)), [])
+            for rows in _sheets(path)
+        ]
+        if sum(map(bool, found)) > 1:
+            raise UsageError(f"{path} has more than one sheet with such a table: save the one that is meant alone")
+        rows = max(found, key=len, default=[])
+    else:
+        lines = io.StringIO(read_text(path)).readlines()
+        try:
+            start = next((k for k, line in enumerate(lines[:_HEADER_WITHIN]) if is_header(_split([line])[0])), None)
+            rows = [] if start is None else _split(lines[start:])
+        except csv.Error as error:
+            raise UsageError(f"{path} cannot be read: {error}") from error
+    return [row for row in rows if any(row)]
+
+
+def _plain(column: str) -> str:
+    return re.sub(r"\s+", "_", column.lower())
+
+
+def as_records(path: Path, header: list[str], rows: Rows) -> list[dict[str, str]]:
     if repeated := sorted({name for name in header if name and header.count(name) > 1}):
         raise UsageError(f"{path} has more than one column named {', '.join(repeated)}")
     if long := [row[0] for row in rows if any(row[len(header) :])]:
@@ -34,17 +88,78 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     return [{name: cell for name, cell in zip(header, row + [""] * len(header), strict=False) if name} for row in rows]
 
 
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[dict[str, str]]:
+    """The named columns are also known as `Age Days` and the like."""
+    if not (rows := read_rows(path, lambda row: set(required) <= set(map(_plain, row)))):
+        raise UsageError(f"{path} has no column named {', '.join(required)}" + ", in one row" * (len(required) > 1))
+    return as_records(
+        path, [_plain(name) if _plain(name) in (*required, *optional) else name for name in rows[0]], rows[1:]
+    )
+
+
+def numbers(path: Path, cells: Sequence[str], whole: bool = False) -> list[float | None]:
+    """With decimal points or decimal commas; None where a cell is empty. `whole` numbers may have thousands."""
+    commas, points = ([cell for cell in cells if mark in cell] for mark in ",.")
+    if commas and points:
+        raise UsageError(
+            f"{path} has both {commas[0]!r} and {points[0]!r}: use one decimal mark, and none for thousands"
+        )
+    if whole and (
+        unsure := [cell for cell in cells if re.fullmatch(r"[1-9]\d{0,2}[,.](?!000)\d{3}|[1-9]\d{0,2},000", cell)]
+    ):
+        raise UsageError(f"{path}: {unsure[0]!r} could have thousands or decimals: write it without a separator")
+    cells = [cell.replace("\N{MINUS SIGN}", "-") for cell in cells]
+    if wrong := [
+        cell for cell in cells if cell.lower() not in MISSING and not _NUMBER.fullmatch(cell.replace(",", "."))
+    ]:
+        raise UsageError(f"{path}: {wrong[0]!r} is not a number")
+    return [None if cell.lower() in MISSING else float(cell.replace(",", ".")) for cell in cells]
+
+
+def _loosely(name: str) -> str:
+    name = unicodedata.normalize("NFC", name).replace("\\", "/")
+    name = name[1:] if name.startswith("'") and name[1:].startswith(_FORMULA_STARTS) else name
+    return str(int(name)) if name.isdecimal() and len(name) < 30 else name
+
+
+class Names:
+    """Finds the name that a table's cell means. A spreadsheet drops leading zeros, and macOS decomposes accents."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._alike = defaultdict(list)
+        for name in names:
+            self._alike[_loosely(name)].append(name)
+
+    def meant_by(self, cell: str) -> str | None:
+        alike = self._alike.get(_loosely(cell), [])
+        if cell not in alike and len(alike) > 1:
+            raise UsageError(f"{cell!r} could mean {alike[0]!r} or {alike[1]!r}: format that column as text")
+        return cell if cell in alike else next(iter(alike), None)
+
+
 def _cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) and not _NUMBER.fullmatch(value):
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(value):
         return "'" + value
     return value
 
 
-def table_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+class TableWriter:
     """None, or no entry, is an empty cell."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+    def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
+        self._writer, self._columns = csv.writer(file), columns
+        self._writer.writerow(map(_cell, columns))
+
+    def write(self, rows: Iterable[Mapping[str, object]]) -> None:
+        self._writer.writerows([_cell(row.get(column)) for column in self._columns] for row in rows)
+
+
+def table_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> bytes:
+    TableWriter(text := io.StringIO(), columns).write(rows)
     return text.getvalue().encode(errors="backslashreplace")
+
+
+def rows_bytes(rows: Sequence[Mapping[str, object]]) -> bytes:
+    """With every column that any row has."""
+    return table_bytes(list(dict.fromkeys(column for row in rows for column in row)), rows)

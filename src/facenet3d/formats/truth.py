@@ -1,20 +1,88 @@
 """What is known to be true of a scan, and the labelled folder that holds it."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file, save
 
 from facenet3d.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
-from facenet3d.formats.landmarks import LANDMARK_SUFFIXES, landmark_table_bytes, read_landmarks
+from facenet3d.formats.landmarks.files import named_points, read_landmarks, read_specimens
+from facenet3d.formats.landmarks.names import Points
+from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
+from facenet3d.formats.tables import Names, numbers, read_table
 from facenet3d.result import PLANE_COLUMNS, Plane
 
 #: One row a scan, with `scan` and any of these columns.
 TRUTH_TABLE = "truth.csv"
-TRUTH_COLUMNS = (*PLANE_COLUMNS, "cleft_type", "cleft_side", "severity", "rank")
+TRUTH_COLUMNS = (*PLANE_COLUMNS, "cleft_type", "cleft_side", "severity", "rank", "subject", "timepoint", "repaired")
+#: It marks an output folder, whose `landmarks.csv` is no one's labels.
+OUTPUT_INDEX = "facenet3d.json"
+#: What follows a scan's name in its landmark file's, in the order of preference.
+LANDMARK_ENDINGS = (
+    ".landmarks.csv",
+    ".mrk.json",
+    ".landmarks.xlsx",
+    ".fcsv",
+    ".pp",
+    "_picked_points.pp",
+    ".tps",
+    ".pts",
+)
+_TRUTH_TABLES, _LANDMARK_TABLES = (TRUTH_TABLE, "truth.xlsx"), ("landmarks.csv", "landmarks.xlsx", "landmarks.tps")
 _DENSE_SUFFIX = ".dense.safetensors"
+# A table for many scans is looked for this many folders up.
+_LEVELS = 6
+
+
+def _truth_rows(path: Path) -> dict[str, Any]:
+    rows: list[dict[str, Any]] = list(read_table(path, ["scan"], TRUTH_COLUMNS))
+    for column in (*PLANE_COLUMNS, "severity", "rank"):
+        for row, value in zip(
+            rows, numbers(path, [row.get(column, "") for row in rows], column == "rank"), strict=True
+        ):
+            row[column] = value
+    return {row["scan"]: row for row in rows}
+
+
+def _specimens(path: Path) -> dict[str, Any]:
+    return {} if path.with_name(OUTPUT_INDEX).exists() else {each.name: each for each in read_specimens(path)}
+
+
+@lru_cache(maxsize=8)
+def _indexed(read: Callable[[Path], dict[str, Any]], path: Path, *stamp: int) -> tuple[dict[str, Any], Names]:
+    entries = read(path)
+    return entries, Names(entries)
+
+
+def _entries_above(
+    scan: Path, tables: tuple[str, ...], read: Callable[[Path], dict[str, Any]]
+) -> Iterator[tuple[Path, Any]]:
+    """The scan's entries in tables of its own folder and of those above, which name it by its path from there."""
+    for folder in scan.absolute().parents[:_LEVELS]:
+        relative = scan.absolute().relative_to(folder)
+        for path in filter(Path.is_file, (folder / table for table in tables)):
+            try:
+                entries, names = _indexed(read, path, path.stat().st_mtime_ns, path.stat().st_size)
+            except UsageError:
+                if folder == scan.absolute().parent or read is _truth_rows:
+                    raise
+                continue  # Farther up, a file of that name may be anything.
+            if name := names.meant_by(relative.with_suffix("").as_posix()) or names.meant_by(relative.as_posix()):
+                yield path, entries[name]
+
+
+def _landmarks_of(scan: Path, space: str) -> Points:
+    for ending in LANDMARK_ENDINGS:
+        for path in filter(Path.is_file, (scan.with_name(scan.stem + each) for each in (ending, ending.upper()))):
+            return read_landmarks(path, space)
+    for path, specimen in _entries_above(scan, _LANDMARK_TABLES, _specimens):
+        return named_points(path, specimen, space)
+    return {}
 
 
 @dataclass(frozen=True)
@@ -29,33 +97,33 @@ class Truth:
     #: `triangle_centres` with their `triangle_areas` and `triangle_parts`, the template's `correspondence`,
     #: and the `cleft_extent` of each side.
     dense: dict[str, np.ndarray] = field(default_factory=dict)
+    subject: str | None = None
+    repaired: bool = False
 
     def write_beside(self, scan: Path) -> dict[str, object]:
         """Writes the scan's label files, and gives its row of `TRUTH_TABLE`."""
-        write_atomically(scan.with_suffix(LANDMARK_SUFFIXES[0]), landmark_table_bytes(self.landmarks))
+        write_atomically(scan.with_suffix(LANDMARK_ENDINGS[0]), landmark_table_bytes(self.landmarks))
         write_atomically(scan.with_suffix(_DENSE_SUFFIX), save(self.dense))
         findings = {"cleft_type": self.cleft_type, "cleft_side": self.cleft_side, "severity": self.severity}
         plane = zip(PLANE_COLUMNS, [*self.plane.normal.tolist(), self.plane.d], strict=True) if self.plane else ()
-        return {"scan": scan.stem, **findings, **dict(plane)}
+        return {"scan": scan.stem, **findings, **dict(plane), "repaired": self.repaired}
 
     @classmethod
-    def read_beside(cls, scan: Path, space: str, row: dict[str, str]) -> "Truth":
-        files = [path for suffix in LANDMARK_SUFFIXES if (path := scan.with_suffix(suffix)).exists()]
-        try:
-            plane = np.array([float(row[name]) for name in PLANE_COLUMNS]) if row.get("plane_nx") else None
-            # Rank 1 is the most severe.
-            severity = (
-                float(row["severity"]) if row.get("severity") else -float(row["rank"]) if row.get("rank") else None
-            )
-        except (KeyError, ValueError) as error:
-            raise UsageError(f"{TRUTH_TABLE}: the row of {row['scan']!r} lacks a number: {error}") from error
+    def read_beside(cls, scan: Path, space: str) -> "Truth":
+        row: dict[str, Any] = next((row for _, row in _entries_above(scan, _TRUTH_TABLES, _truth_rows)), {})
+        plane = np.array([row.get(column) for column in PLANE_COLUMNS], float)
+        if np.isfinite(plane).any() and not (np.isfinite(plane).all() and plane[:3].any()):
+            raise UsageError(f"{TRUTH_TABLE}: the row of {row['scan']!r} lacks a number of its plane")
+        plane /= np.linalg.norm(plane[:3])
+        # Rank 1 is the most severe.
+        severity = -row["rank"] if row.get("severity") is None and row.get("rank") is not None else row.get("severity")
         return cls(
-            read_landmarks(files[0], space) if files else {},
-            None
-            if plane is None
-            else Plane(plane[:3] / np.linalg.norm(plane[:3]), plane[3] / np.linalg.norm(plane[:3])),
-            row.get("cleft_type") or None,
-            row.get("cleft_side") or None,
+            _landmarks_of(scan, space),
+            Plane(plane[:3], float(plane[3])) if np.isfinite(plane).all() else None,
+            row.get("cleft_type", "").lower() or None,
+            row.get("cleft_side", "").lower() or None,
             severity,
             load_file(dense) if (dense := scan.with_suffix(_DENSE_SUFFIX)).exists() else {},
+            row.get("subject") or None,
+            row.get("repaired", "").lower() in ("true", "yes", "1"),
         )

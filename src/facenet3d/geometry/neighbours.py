@@ -1,12 +1,20 @@
-"""Nearest neighbours: a KD-tree for each cloud on CPU, a tiled exhaustive search elsewhere."""
+"""Nearest neighbours: a KD-tree for each cloud on CPU, and on CUDA an exhaustive search, fused or in tiles."""
 
+import os
+import shutil
+import sysconfig
 from collections.abc import Callable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 from torch import Tensor
+
+from facenet3d.geometry.backends import uses_pytorch3d
 
 #: Takes queries (B, M, 3) and k, and gives the positions (B, M, k) of the k nearest points, nearest first.
 Search = Callable[[Tensor, int], Tensor]
@@ -38,6 +46,30 @@ def tiled_search(points: Float[Tensor, "B N 3"]) -> Search:
     return search
 
 
+def fused_search(points: Float[Tensor, "B N 3"]) -> Search:
+    from facenet3d.geometry.fused_search import fused_nearest
+
+    rows = points.float().mT.contiguous()
+    return lambda queries, k: fused_nearest(queries.float(), rows, k)
+
+
+def pytorch3d_search(points: Float[Tensor, "B N 3"]) -> Search:
+    from pytorch3d.ops import knn_points
+
+    return lambda queries, k: knn_points(queries.float(), points.float(), K=k).idx
+
+
+@cache
+def _has_triton() -> bool:
+    """Triton builds a launcher at first use, with a C compiler and Python's headers. Windows has no Triton."""
+    compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    return bool(find_spec("triton") and compiler and Path(sysconfig.get_path("include"), "Python.h").exists())
+
+
 def neighbour_search(points: Float[Tensor, "B N 3"]) -> Search:
-    """The search that suits the points' device."""
-    return kd_tree_search(points) if points.device.type == "cpu" else tiled_search(points)
+    """The search that suits the back end and the points' device."""
+    if uses_pytorch3d():
+        return pytorch3d_search(points)
+    if points.device.type == "cpu":
+        return kd_tree_search(points)
+    return fused_search(points) if _has_triton() else tiled_search(points)

@@ -33,17 +33,22 @@ def _blend(values: Tensor, corners: Tensor, barycentric: Tensor) -> Tensor:
     return a + b + c
 
 
-def sample_surface(meshes: MeshBatch, count: int, density: Tensor | None = None) -> SurfaceSample:
+def sample_surface(
+    meshes: MeshBatch, count: int, density: Tensor | None = None, counts: Tensor | None = None
+) -> SurfaceSample:
     """Stratified points, in proportion to each face's area times its `density`.
 
-    `area` is the sum of those products. Where it is 0, that mesh's points mean nothing.
+    `area` is the sum of those products. Where it is 0, that mesh's points mean nothing. With `counts`, each
+    mesh's sample is its first so many points.
     """
     weights = (meshes.areas() if density is None else meshes.areas() * density).double()
     area = sum_by(weights, meshes.face_owner, meshes.size)
     ticks = (weights / take(area, meshes.face_owner).clamp_min(1e-300) * _TICKS_PER_MESH).long()
     totals = sum_by(ticks, meshes.face_owner, meshes.size)
     steps = torch.arange(count, device=meshes.device, dtype=torch.float64)
-    wanted = ((steps + 0.5) / count * totals[:, None]).long() + (totals.cumsum(0) - totals)[:, None]
+    wanted = (((steps + 0.5) / (count if counts is None else counts[:, None])) * totals[:, None]).long() + (
+        totals.cumsum(0) - totals
+    )[:, None]
     faces = torch.searchsorted(ticks.cumsum(0), wanted, right=True).clamp_max(len(ticks) - 1)
 
     u, v = (steps / _PLASTIC + 0.5).frac().sqrt(), (steps / _PLASTIC**2 + 0.5).frac()

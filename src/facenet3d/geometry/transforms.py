@@ -1,6 +1,6 @@
 """Rotations, similarity transforms and Procrustes alignment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import torch
 from jaxtyping import Float
@@ -51,6 +51,15 @@ class Similarity:
         """The transform that turns by `rotation` and takes the ball at `centre` to the unit ball."""
         return cls(rotation, 1 / radius, -(rotation @ centre[..., None])[..., 0] / radius[..., None])
 
+    @classmethod
+    def identity(cls, count: int, device: torch.device) -> "Similarity":
+        rotation = torch.eye(3, device=device).expand(count, 3, 3)
+        return cls(rotation, rotation.new_ones(count), rotation.new_zeros(count, 3))
+
+    @classmethod
+    def stack(cls, each: "list[Similarity]", dim: int) -> "Similarity":
+        return cls(*(torch.stack([getattr(one, field.name) for one in each], dim) for field in fields(cls)))
+
     @property
     def matrix(self) -> Float[Tensor, "... 3 3"]:
         return self.rotation * self.scale[..., None, None]
@@ -73,9 +82,11 @@ class Similarity:
         return Similarity(self.rotation, self.scale * factor, self.translation * factor[..., None])
 
     def move(self, meshes: MeshBatch) -> MeshBatch:
-        """Each mesh moved by its own transform."""
-        if meshes.size == 1:
-            return meshes.with_vertices(self(meshes.vertices[None])[0])
+        """Each mesh moved by its own transform, or all by the one that there is."""
+        if self.scale.numel() == 1:
+            # On CPU a product is several times faster with the long dimension last.
+            moved = torch.addmm(self.translation.reshape(3, 1), self.matrix.reshape(3, 3), meshes.vertices.T)
+            return meshes.with_vertices(moved.T.contiguous())
         matrix, shift = take(self.matrix, meshes.vertex_owner), take(self.translation, meshes.vertex_owner)
         return meshes.with_vertices((matrix * meshes.vertices[:, None]).sum(-1) + shift)
 
@@ -97,3 +108,12 @@ def procrustes(
     scale = (singular * signs).sum(-1) / (share * source.square()).sum((-1, -2))
     translation = target_mean - scale[..., None] * (rotation @ source_mean[..., None])[..., 0]
     return Similarity(rotation.to(dtype), scale.to(dtype), translation.to(dtype))
+
+
+def generalised_procrustes(shapes: Float[Tensor, "S N 3"], rounds: int = 5) -> Float[Tensor, "N 3"]:
+    """The mean to which the shapes align best (Gower 1975), in the first one's pose and size."""
+    mean = shapes[0]
+    for _ in range(rounds):
+        mean = procrustes(shapes, mean)(shapes).mean(0)
+        mean = procrustes(mean, shapes[0])(mean)
+    return mean

@@ -7,6 +7,7 @@ from jaxtyping import Bool, Float
 from torch import Tensor
 
 from facenet3d import anatomy
+from facenet3d.devices import network_precision
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.geometry.rendering import rasterize
 from facenet3d.geometry.transforms import Similarity
@@ -22,23 +23,29 @@ CLEFT_PROBABILITY = 0.6
 
 @dataclass(frozen=True)
 class Landmarks:
-    """On the unit face of `unit_from_scan`. C is the number of views."""
+    """On the unit face."""
 
-    unit_from_scan: Similarity
     points: Float[Tensor, "B K 3"]
     spread: Float[Tensor, "B K"]  # in proportion to the expected error
     on_scan: Float[Tensor, "B K"]  # probabilities, like the next
     cleft: Float[Tensor, "B 2"]
     cleft_extent: Float[Tensor, "B 2"]
-    depth: Float[Tensor, "B C H W"]
-    head: Float[Tensor, "B C h w"]
 
     @property
     def has_cleft(self) -> Bool[Tensor, "B 2"]:
         return self.cleft > CLEFT_PROBABILITY
 
 
-def _sight(network: Landmarker, meshes: MeshBatch, pose: Similarity, views: tuple[View, ...]) -> Landmarks:
+@dataclass(frozen=True)
+class Sighted(Landmarks):
+    """The network's landmarks, with the C views that it saw."""
+
+    unit_from_scan: Similarity
+    depth: Float[Tensor, "B C H W"]
+    head: Float[Tensor, "B C h w"]
+
+
+def _sight(network: Landmarker, meshes: MeshBatch, pose: Similarity, views: tuple[View, ...]) -> Sighted:
     """Looks at each view and its mirror image, and weighs the answers by their stated precision."""
     device = meshes.device
     cameras = [view.from_unit_face(device) for view in views]
@@ -47,7 +54,8 @@ def _sight(network: Landmarker, meshes: MeshBatch, pose: Similarity, views: tupl
         for v, camera in zip(views, cameras, strict=True)
     ]
     depth = torch.stack([raster.depth for raster in rasters], 1)
-    seen = network(torch.stack([depth, depth.flip(-1)], 1).flatten(0, 2))
+    with network_precision(device):
+        seen = network(torch.stack([depth, depth.flip(-1)], 1).flatten(0, 2))
 
     def both(values: Tensor, partner: list[int]) -> Tensor:
         """(B, 2, C, ...) with the mirror image's right and left put back."""
@@ -74,19 +82,19 @@ def _sight(network: Landmarker, meshes: MeshBatch, pose: Similarity, views: tupl
     spread = (covariance.diagonal(dim1=-1, dim2=-2).sum(-1) / share.square().sum((1, 2)) + disagreement).sqrt()
     lip_share = share[..., anatomy.indices("lip")]
     plain, mirrored = seen.head.unflatten(0, (meshes.size, 2, len(views))).unbind(1)
-    return Landmarks(
-        pose,
+    return Sighted(
         fused,
         spread,
         (share * both(seen.on_scan, anatomy.MIRRORED)).sum((1, 2)).sigmoid(),
         (lip_share * both(seen.cleft, [1, 0])).sum((1, 2)).sigmoid(),
         (lip_share * both(seen.cleft_extent, [1, 0])).sum((1, 2)).clamp_min(0),
+        pose,
         depth,
         (plain + mirrored.flip(-1)) / 2,
     )
 
 
-def locate_landmarks(network: Landmarker, meshes: MeshBatch, rough_pose: Similarity) -> Landmarks:
+def locate_landmarks(network: Landmarker, meshes: MeshBatch, rough_pose: Similarity) -> Sighted:
     pose = rough_pose
     for _ in range(_POSE_PASSES):
         pose = unit_face_from(_sight(network, meshes, pose, VIEWS[:1]).points) @ pose

@@ -15,6 +15,8 @@ from facenet3d.models.facts import Definition
 
 # On the unit face. A landmark is put on the surface if that is within this distance plus its spread.
 _SNAP = 0.025
+# The height of the cap that counts as the nose's tip. A higher one understates a bend; a lower one follows facets.
+_TIP_CAP = 0.003
 
 
 def snapped(landmarks: Landmarks, surface: Surface) -> Landmarks:
@@ -28,21 +30,22 @@ def snapped(landmarks: Landmarks, surface: Surface) -> Landmarks:
     )
 
 
-def by_definition(landmarks: Landmarks, surface: Surface, face_from_unit: Similarity) -> Landmarks:
-    """The nose tip sideways at the apex, and on a side without a cleft one peak of Cupid's bow, not two."""
-    points, spread, on_scan = (
-        face_from_unit(landmarks.points),
-        landmarks.spread.clone(),
-        landmarks.on_scan.clone(),
-    )
-    tip = anatomy.index("prn")
-    apex = apex_x(face_from_unit.move(surface.meshes), points[:, tip], torch.ones_like(face_from_unit.scale))
-    points[:, tip, 0] = apex.where(on_scan[:, tip] > 0.5, points[:, tip, 0])
+def at_apex(landmarks: Landmarks, surface: Surface, face_from_unit: Similarity) -> Landmarks:
+    """The nose tip sideways at the apex."""
+    points, tip = face_from_unit(landmarks.points), anatomy.index("prn")
+    apex = apex_x(face_from_unit.move(surface.meshes), points[:, tip], torch.ones_like(face_from_unit.scale), _TIP_CAP)
+    points[:, tip, 0] = apex.where(landmarks.on_scan[:, tip] > 0.5, points[:, tip, 0])
+    return replace(landmarks, points=face_from_unit.inverse()(points))
+
+
+def with_whole_bows(landmarks: Landmarks) -> Landmarks:
+    """On a side without a cleft there is one peak of Cupid's bow, not two."""
+    points, spread, on_scan = landmarks.points.clone(), landmarks.spread.clone(), landmarks.on_scan.clone()
     medial, lateral, whole = anatomy.indices("cph"), anatomy.indices("cpl"), ~landmarks.has_cleft
     points[:, lateral] = points[:, medial].where(whole[..., None], points[:, lateral])
     for values in (spread, on_scan):
         values[:, lateral] = values[:, medial].where(whole, values[:, lateral])
-    return replace(landmarks, points=face_from_unit.inverse()(points), spread=spread, on_scan=on_scan)
+    return replace(landmarks, points=points, spread=spread, on_scan=on_scan)
 
 
 def for_site(

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from facenet3d.geometry.closest import Surface
-from facenet3d.geometry.curvature import gaussian_curvature, sharpest_turn_deg
+from facenet3d.geometry.curvature import curvatures, sharpest_turn_deg
 from facenet3d.geometry.mesh import MeshBatch, take, vertex_normals
 from facenet3d.geometry.neighbours import neighbour_search
 from facenet3d.geometry.sampling import sample_surface
@@ -62,7 +62,7 @@ def measure_asymmetry(surface: Surface, face_from_unit: Similarity, landmarks: F
     grid = [
         radius_difference(outer, points),
         angle_difference_deg(outer, points, normals),
-        difference(outer, few, gaussian_curvature(few, few_normals, neighbours)),
+        difference(outer, few, curvatures(few, few_normals, neighbours)[1]),
         difference(outer, few, sharp.float()),
     ]
     inside, mirrored = inner.patch(few)[1], face_from_unit.inverse()(mirror(few))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import torch
 from jaxtyping import Bool, Float
@@ -189,7 +189,10 @@ FARKAS = (
 )
 
 MEASURES = THESIS | SURGICAL | FARKAS
+#: Taken over an area of the scan. Their landmarks only bound it.
+ON_SURFACE = ("pd_mm", "rd_mm", "ad_deg")
 
 
+@cache
 def needed_landmarks(name: str) -> set[str]:
     return {anatomy.POINTS[k] for k in anatomy.indices(MEASURES[name].needs)}

@@ -1,73 +1,27 @@
-"""The mid-facial plane by robust mirror registration of the parts of the face that a cleft leaves alone."""
+"""The mirror method of thesis §6.1, after Benz 2002: the whole scan has a say, nose and lips too."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from facenet3d.geometry.closest import Surface
-from facenet3d.geometry.transforms import Similarity, frame_from_axes
-from facenet3d.registration.matching import match, solve_damped
+from facenet3d.geometry.sampling import sample_surface
+from facenet3d.geometry.transforms import mirror
+from facenet3d.midplane.plane import Midplane
+from facenet3d.registration.icp import rigid_icp
+
+_POINTS, _STEPS = 2000, 20
+Registrar = Callable[[Float[Tensor, "B N 3"], Surface, int], Float[Tensor, "B N 3"]]
 
 
-@dataclass(frozen=True)
-class Midplane:
-    """n · p = offset, with unit n toward the subject's left."""
-
-    normal: Float[Tensor, "B 3"]
-    offset: Float[Tensor, " B"]
-    #: The sum of the weights whose mirror image lay close to the surface.
-    support: Float[Tensor, " B"]
-
-    def face_frame(self) -> Similarity:
-        """The least turn and shift that make this plane x = 0."""
-        forward = torch.linalg.cross(self.normal, self.normal.new_tensor([0, 1, 0]).expand_as(self.normal))
-        axes = frame_from_axes(forward, torch.linalg.cross(forward, self.normal))
-        return Similarity.looking_at(self.normal * self.offset[:, None], axes, torch.ones_like(self.offset))
-
-
-def reflect(points: Float[Tensor, "B N 3"], normal: Float[Tensor, "B 3"], offset: Tensor) -> Float[Tensor, "B N 3"]:
-    return points - 2 * (points @ normal[..., None] - offset[:, None, None]) * normal[:, None]
-
-
-@dataclass(frozen=True)
-class Voters:
-    """Points with their say on the plane."""
-
-    points: Float[Tensor, "B N 3"]
-    #: For a point of the surface its normal; for a landmark the landmark that should be its mirror image.
-    guides: Float[Tensor, "B N 3"]
-    weights: Float[Tensor, "B N"]
-
-
-def refine_by_mirroring(surface: Surface, skin: Voters, landmarks: Voters, tolerances: tuple[float, ...]) -> Midplane:
-    """Gauss-Newton from the plane x = 0, on how far the mirrored points are from the surface or their partners.
-
-    A smooth surface slides along itself unnoticed, so the landmarks add what the surface cannot tell.
-    """
-    count = len(skin.points)
-    normal, offset = skin.points.new_tensor([1, 0, 0]).expand(count, 3), skin.points.new_zeros(count)
-    # Each landmark's miss counts along the three axes.
-    points = torch.cat([skin.points, landmarks.points.repeat_interleave(3, 1)], 1)
-    axes = torch.eye(3, device=points.device).repeat(count, landmarks.points.shape[1], 1)
-    for tolerance in tolerances:
-        matches = match(surface, reflect(skin.points, normal, offset), reflect(skin.guides, normal, 0 * offset))
-        misses = reflect(landmarks.points, normal, offset) - landmarks.guides
-        trusted = skin.weights * matches.weights(tolerance)
-        robust = landmarks.weights / (1 + misses.square().sum(-1) / (2 * tolerance) ** 2).square()
-        directions = torch.cat([matches.normals, axes], 1)
-        residuals = torch.cat([matches.height, misses.flatten(1)], 1)
-
-        side, facing = points @ normal[..., None] - offset[:, None, None], directions @ normal[..., None]
-        by_normal = -2 * (facing * points + side * directions)
-        # The normal stays near +x, so its y and z are the free parameters.
-        by_tilt = by_normal[..., 1:] - by_normal[..., :1] * (normal[:, 1:] / normal[:, :1])[:, None]
-        rows = torch.cat([by_tilt, 2 * facing], -1)
-        weighted = rows.mT * torch.cat([trusted, robust.repeat_interleave(3, 1)], 1)[:, None]
-        step = solve_damped(weighted @ rows, 1e-4, -(weighted @ residuals[..., None])[..., 0]).clamp(-0.1, 0.1)
-        tilt = normal[:, 1:] + step[:, :2]
-        normal = normalize(torch.cat([(1 - tilt.square().sum(1, True)).clamp_min(0.1).sqrt(), tilt], 1), dim=1)
-        offset = offset + step[:, 2]
-    return Midplane(normal, offset, trusted.sum(1))
+def mirror_plane(surface: Surface, register: Registrar = rigid_icp) -> Midplane:
+    """Mirrors the scan about x through its middle, registers that to it, and halves the way to each image."""
+    points = sample_surface(surface.meshes, _POINTS).points
+    centre = points.mean(1, keepdim=True)
+    images = register(mirror(points - centre) + centre, surface, _STEPS)
+    middles = ((points + images) / 2).double()
+    spread = middles - middles.mean(1, keepdim=True)
+    normal = torch.linalg.eigh(spread.mT @ spread).eigenvectors[..., 0]
+    return Midplane.through(middles.mean(1).float(), normal.float())

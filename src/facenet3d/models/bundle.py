@@ -2,14 +2,16 @@
 
 import hashlib
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from facenet3d import anatomy
@@ -18,11 +20,12 @@ from facenet3d.formats.atomic import write_atomically
 from facenet3d.models.facts import Facts
 from facenet3d.models.finder import FaceFinder
 from facenet3d.models.landmarker import Landmarker
-from facenet3d.models.ranknet import RankNet
-from facenet3d.models.template import Template
+from facenet3d.models.ranker import Ranker
+from facenet3d.models.ranknet import MonotoneRankNet
+from facenet3d.models.template import TEMPLATE_VERSION, Template
 
 SHIPPED = Path(str(files("facenet3d.checkpoints")))
-_FACTS = "bundle.json"
+_FACTS, _HEAD_BASIS = "bundle.json", "heads.safetensors"
 _PARTS = ("finder", "landmarker", "template", "ranker")
 # Tensors with more numbers than this are stored in half precision, which halves the bundle.
 _LARGE = 25_000
@@ -32,22 +35,46 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def copy_bundle(source: Path, target: Path, *, replace: bool) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    for name in (_FACTS, *(f"{part}.safetensors" for part in _PARTS)):
-        if replace or not (target / name).exists():
-            shutil.copyfile(source / name, target / name)
+    for path in (source / _FACTS, *source.glob("*.safetensors")):
+        if path.name != _HEAD_BASIS and (replace or not (target / path.name).exists()):
+            shutil.copyfile(path, target / path.name)
+
+
+def _file(folder: Path, part: str) -> Path:
+    """Every bundle has `_PARTS`. A variant's part that it lacks is the shipped one."""
+    path = folder / f"{part}.safetensors"
+    return path if part in _PARTS or path.exists() else SHIPPED / path.name
 
 
 def digest(folder: Path, parts: tuple[str, ...], more: bytes = b"") -> str:
-    return hashlib.sha256(b"".join((folder / f"{part}.safetensors").read_bytes() for part in parts) + more).hexdigest()[
-        :12
-    ]
+    return hashlib.sha256(b"".join(_file(folder, part).read_bytes() for part in parts) + more).hexdigest()[:12]
 
 
-def save_part(folder: Path, part: str, tensors: dict[str, Tensor]) -> None:
+def save_part(folder: Path, part: str, tensors: dict[str, Tensor], note: str | None = None) -> None:
     stored = {
         k: (v.half() if v.is_floating_point() and v.numel() > _LARGE else v).contiguous() for k, v in tensors.items()
     }
-    write_atomically(folder / f"{part}.safetensors", save(stored))
+    write_atomically(folder / f"{part}.safetensors", save(stored, {"note": note} if note else None))
+
+
+def load_part(folder: Path, part: str) -> dict[str, Tensor]:
+    # From bytes, so that no file stays mapped: Windows could not replace it.
+    return {k: v.float() if v.is_floating_point() else v for k, v in load(_file(folder, part).read_bytes()).items()}
+
+
+def part_note(folder: Path, part: str) -> str:
+    with safe_open(_file(folder, part), "pt") as file:
+        return file.metadata()["note"]
+
+
+@contextmanager
+def refusing_damage(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError, SafetensorError) as error:
+        raise UsageError(f"{folder} is not a usable model bundle: {error}") from error
 
 
 def save_facts(folder: Path, facts: Facts) -> None:
@@ -55,7 +82,7 @@ def save_facts(folder: Path, facts: Facts) -> None:
 
 
 def load_network(folder: Path, part: str, network: Network) -> Network:
-    network.load_state_dict(load_file(folder / f"{part}.safetensors"))
+    network.load_state_dict(load_part(folder, part))
     return network.eval()
 
 
@@ -64,10 +91,11 @@ class Bundle:
     finder: FaceFinder
     landmarker: Landmarker
     template: Template
-    ranker: RankNet
+    ranker: Ranker
     facts: Facts
     #: A digest of the content.
     version: str
+    template_version: int | str = TEMPLATE_VERSION
 
     @property
     def landmark_names(self) -> tuple[str, ...]:
@@ -79,24 +107,13 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Bundle":
-        try:
+        with refusing_damage(folder):
             facts = Facts.from_bytes((folder / _FACTS).read_bytes())
-            stored = load_file(folder / "template.safetensors")
             return cls(
                 load_network(folder, "finder", FaceFinder()).to(device),
                 load_network(folder, "landmarker", Landmarker()).to(device),
-                Template(**{k: (v.float() if v.is_floating_point() else v).to(device) for k, v in stored.items()}),
-                load_network(folder, "ranker", RankNet()).to(device),
+                Template(**{name: values.to(device) for name, values in load_part(folder, "template").items()}),
+                load_network(folder, "ranker", MonotoneRankNet()).to(device),
                 facts,
                 digest(folder, _PARTS, facts.to_bytes()),
             )
-        except (
-            OSError,
-            ValueError,
-            KeyError,
-            TypeError,
-            AttributeError,
-            RuntimeError,
-            SafetensorError,
-        ) as error:
-            raise UsageError(f"{folder} is not a usable model bundle: {error}") from error

@@ -1,21 +1,22 @@
-"""RankNet (thesis §7.4; Burges 2005), constrained so that more asymmetry never lowers the score."""
+"""The default ranker: RankNet (Burges 2005), constrained so that more asymmetry never lowers the score."""
+
+from typing import Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
-#: RD, AD, CD and ED on the 10 by 10 grid, and then the rest of `ranking.features`.
-GRID_FEATURES, SUMMARY_FEATURES = 400, 13
-REFERENCE_SCORES = 256
+from facenet3d.models.ranker import GRID_FEATURES, SUMMARY_FEATURES, Ranker, pair_entropy
+
+#: Real faces are not simulated ones. Noise on every feature keeps the ranker from leaning on a few.
+FEATURE_NOISE = 0.4
 _HIDDEN = 12
-# How far each reference score's step is smeared, as a share of the scores' standard deviation.
-_SMOOTHING = 0.03
+_STEPS, _RATE, _MOST_AT_ONCE = 150, 0.03, 256
 
 
-class RankNet(nn.Module):
+class MonotoneRankNet(Ranker):
     typical: Tensor
-    reference: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -25,14 +26,28 @@ class RankNet(nn.Module):
         self.bias = nn.Parameter(-torch.linspace(0, 2, _HIDDEN))
         self.outer = nn.Parameter(torch.zeros(_HIDDEN))
         self.register_buffer("typical", torch.ones(count))  # each feature's mean in training
-        self.register_buffer("reference", torch.linspace(-1, 1, REFERENCE_SCORES))  # the reference cohort's quantiles
+
+    def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
+        """A ranker of release 0.1.0 knows fewer features. The later ones get no weight, so its scores stay."""
+        later = len(self.typical) - len(state_dict["typical"])
+        inner, typical = (
+            pad(state_dict["inner"], (0, 0, 0, later), value=-40.0),
+            pad(state_dict["typical"], (0, later), value=1.0),
+        )
+        return super().load_state_dict(state_dict | {"inner": inner, "typical": typical}, strict, assign)
 
     def forward(self, features: Float[Tensor, "... D"]) -> Float[Tensor, "..."]:
         """Scores of non-negative features. Positive weights and rising activations keep them monotonic."""
         hidden = (features / self.typical).log1p() @ softplus(self.inner) + self.bias
         return hidden.asinh() @ softplus(self.outer)
 
-    def severity(self, features: Float[Tensor, "... D"]) -> Float[Tensor, "..."]:
-        """The score's place in the reference cohort, 0 to 100. Heavy tails keep the map strictly rising."""
-        above = (self(features)[..., None] - self.reference).double() / (_SMOOTHING * self.reference.std())
-        return 100 * (0.5 + above.atan().mean(-1) / torch.pi)
+    def fit(self, features: Float[Tensor, "N D"], severity: Float[Tensor, " N"]) -> None:
+        """Goes on from the weights that it has, so that a few dozen scans are enough."""
+        optimiser, random = torch.optim.Adam(self.parameters(), _RATE), torch.Generator().manual_seed(0)
+        for _ in range(_STEPS):
+            some = torch.randperm(len(features), generator=random)[:_MOST_AT_ONCE]
+            noise = (FEATURE_NOISE * torch.randn(features[some].shape, generator=random)).exp()
+            optimiser.zero_grad()
+            pair_entropy(self(features[some] * noise), severity[some]).backward()
+            optimiser.step()
+        self.freeze_reference(features)

@@ -34,6 +34,11 @@ class Template:
         return unique_edges(self.faces)[0]
 
     @cached_property
+    def point_vertices(self) -> Int[Tensor, " K"]:
+        """The vertex nearest to each landmark."""
+        return torch.cdist(self.points.double(), self.vertices.double()).argmin(1)
+
+    @cached_property
     def vertex_area(self) -> Float[Tensor, " T"]:
         thirds = area_vectors(take(self.vertices, self.faces)).norm(dim=1) / 3
         return sum_by(torch.stack([thirds] * 3, 1).flatten(), self.faces.flatten(), len(self.vertices))

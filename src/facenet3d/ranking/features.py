@@ -1,10 +1,12 @@
 """What RankNet sees. Every feature is non-negative, free of the face's size, and the same for its mirror image."""
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
 from facenet3d.measures.catalogue import MEASURES, Face
+from facenet3d.result import GRIDS, Result
 
 # The descriptors and the measures that agree best with surgeons' rankings. Alpha and the ratios of heights
 # are left out: they add noise, which can make a worse nose score lower.
@@ -20,17 +22,31 @@ _MAGNITUDES = [
 ]
 
 
+def grid_features(grid: Float[Tensor, "B 4 rows columns"]) -> Float[Tensor, "B 400"]:
+    """An empty patch takes the mean of its row, or failing that of its grid: a gap is not symmetry."""
+    for fill in (grid.nanmean(3, keepdim=True), grid.nanmean((2, 3), keepdim=True)):
+        grid = torch.where(grid.isnan(), fill, grid)
+    return grid.flatten(1)
+
+
 def rank_features(face: Face, cleft_extent: Float[Tensor, "B 2"]) -> Float[Tensor, "... B D"]:
-    """The 400 grid features, the measures, the lip's gaps, whether there is a cleft, and a second one's extent.
+    """The 400 grid features, the measures, the lip's gaps, how many clefts there are, and their extents.
 
     A small cleft can make a crooked nose straighter, and a bilateral cleft is severe and yet symmetric.
     """
-    # An empty patch takes the mean of its row, or failing that of its grid: a gap is not symmetry.
-    grid = face.asymmetry.grid
-    for fill in (grid.nanmean(3, keepdim=True), grid.nanmean((2, 3), keepdim=True)):
-        grid = torch.where(grid.isnan(), fill, grid)
     measures = [*(MEASURES[name].of(face) for name in _MAGNITUDES), MEASURES["nostril_width_ratio"].of(face).log()]
-    gaps = face.asymmetry.lip_gap
-    clefts = [gaps.amax(1), gaps.amin(1), face.cleft.any(1).float(), cleft_extent.amin(1) * face.cleft.all(1)]
+    gaps, one, two = face.asymmetry.lip_gap, face.cleft.any(1).float(), face.cleft.all(1).float()
+    clefts = [gaps.amax(1), gaps.amin(1), one, cleft_extent.amin(1) * two, cleft_extent.amax(1), two]
     summary = torch.stack(torch.broadcast_tensors(*measures, *clefts), -1).abs()
-    return torch.cat([grid.flatten(1).expand(*summary.shape[:-1], -1), summary], -1)
+    return torch.cat([grid_features(face.asymmetry.grid).expand(*summary.shape[:-1], -1), summary], -1)
+
+
+def features_of(result: Result) -> Float[Tensor, " D"] | None:
+    """The same features from a finished result; None if it lacks any."""
+    if result.rank_summary is None or not (result.face_width and result.mm_per_unit):
+        return None
+    grid = np.stack([result.grid[name] / result.face_width**power for name, power in GRIDS.items()])
+    features = torch.cat(
+        [grid_features(torch.from_numpy(grid)[None])[0], torch.from_numpy(result.rank_summary)]
+    ).float()
+    return features if features.isfinite().all() else None

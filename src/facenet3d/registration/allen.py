@@ -48,6 +48,7 @@ class Registration:
     scan_points: Float[Tensor, "B T 3"]  # each vertex's closest
     #: How far the middle of the face is from the nearest face that the modes can make, on average where it covers it.
     strangeness: Float[Tensor, " B"]
+    points: Float[Tensor, "B K 3"]  # the template's landmarks, carried along
 
 
 class _NeighbourMean:
@@ -135,4 +136,5 @@ def register(
     from_nose = template.vertices - template.vertices.new_tensor(anatomy.UNIT_NOSE_TIP)
     area = first.covered * template.vertex_area * (dot(from_nose, from_nose) / (-2 * _MID_FACE**2)).exp()
     strangeness = (area * first.height.abs().clamp_max(0.05)).sum(1) / area.sum(1).clamp_min(1e-9)
-    return Registration(vertices, normals, on_surface, last.points, strangeness)
+    carried = fit.points + gather_rows(vertices - fit.vertices, template.point_vertices.expand(len(vertices), -1))
+    return Registration(vertices, normals, on_surface, last.points, strangeness, carried)

@@ -1,38 +1,109 @@
 """The HTML pages. They open from disk, load nothing from elsewhere, and escape all text."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
+from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from facenet3d.measures.catalogue import FARKAS, SURGICAL, THESIS
 from facenet3d.report.pictures import PICTURES
+from facenet3d.report.sentences import findings_in_words, severity_origin
 from facenet3d.result import NOTICE
 
-#: The cohort table's headings for the thesis's descriptors.
-_HEADINGS = dict(zip(THESIS, ("PD, mm", "RD, mm", "AD, °", "Alpha, °", "Tip, mm", "Beta, °"), strict=True))
+#: Short names of the measures that a glance should take in.
+HEADINGS = dict(zip(THESIS, ("PD, mm", "RD, mm", "AD, °", "Alpha, °", "Tip, mm", "Beta, °"), strict=True))
+KEY_MEASURES = {
+    "dp_mm": "Nose tip deviation, mm",
+    "subnasale_deviation_mm": "Subnasale deviation, mm",
+    "dorsum_deviation_mm": "Dorsum deviation, mm",
+    "columellar_angle_deg": "Columellar angle, °",
+    "nostril_width_ratio": "Nostril width ratio",
+    "nostril_height_ratio": "Nostril height ratio",
+    "lateral_lip_height_ratio": "Lateral lip height ratio",
+    "cleft_width_mm": "Cleft width, mm",
+    "pd_mm": "Point difference (PD), mm",
+    "rd_mm": "Radius difference (RD), mm",
+    "ad_deg": "Angle difference (AD), °",
+    "alpha_deg": "Alpha, °",
+    "beta_deg": "Beta, °",
+}
 _GROUPS = {"Asymmetry": THESIS, "Cleft measures": SURGICAL, "Farkas distances and angles": FARKAS}
+_THUMBNAILS = [name for name in PICTURES if name != "crop.jpg"]
+_ROWS_PER_PAGE = 100
+
+
+def figure(value: float | None, digits: int = 1) -> str:
+    return "" if value is None else f"{value:z.{digits}f}"
+
+
+def digits_of(measure: str) -> int:
+    return 0 if measure == "severity" else 2 if measure.endswith("ratio") else 1
+
 
 _PAGES = Environment(
-    loader=PackageLoader("facenet3d.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    loader=PackageLoader("facenet3d.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    auto_reload=False,
 )
-_PAGES.globals.update(notice=NOTICE, headings=_HEADINGS, groups=_GROUPS, measures=THESIS, pictures=PICTURES)
-_PAGES.filters["figure"] = lambda value, digits=1: "" if value is None else f"{value:z.{digits}f}"
+_PAGES.globals.update(
+    notice=NOTICE, headings=HEADINGS, groups=_GROUPS, measures=THESIS, pictures=PICTURES, digits_of=digits_of
+)
+_PAGES.filters["figure"] = figure
 
 
-def _render(page: str, **content: object) -> bytes:
+def render(page: str, **content: object) -> bytes:
     return _PAGES.get_template(page).render(**content).encode(errors="backslashreplace")
 
 
-def scan_page(record: Mapping[str, Any]) -> bytes:
-    return _render("scan.html", r=record, root="../" * (record["scan"].count("/") + 2))
+def record_pages(record: Mapping[str, Any]) -> dict[str, bytes]:
+    """Every figure of a scan, and unless it failed, the one-page report."""
+    pages = {"index.html": render("scan.html", r=record, root="../" * (record["scan"].count("/") + 2))}
+    if record["status"] != "failed":
+        words, origin = findings_in_words(record), severity_origin(record["severity_source"])
+        pages["report.html"] = render("report.html", r=record, words=words, origin=origin, key_measures=KEY_MEASURES)
+    return pages
 
 
-def cohort_page(records: Sequence[Mapping[str, Any]], manifest_columns: Sequence[str]) -> bytes:
-    counts, versions = Counter(r["status"] for r in records), sorted({r["model_version"] for r in records})
-    return _render("cohort.html", records=records, counts=counts, versions=versions, extra=manifest_columns)
+class CohortPage:
+    """Its first rows are HTML. All rows are data, from which its script shows a hundred at a time."""
+
+    def __init__(self) -> None:
+        self.counts, self.versions = Counter[str](), set[str]()
+
+    def counted(self, record: Mapping[str, Any]) -> list:
+        """The record's row, less the manifest's cells."""
+        self.counts[record["status"]] += 1
+        self.versions.add(record["model_version"])
+        work = [record.get("workspace_decision"), "stamp" in record and f"corrected: {record['workspace_corrections']}"]
+        return [
+            [int("stamp" in record), int(bool(record["pictures"])), "; ".join(filter(None, [record["reason"], *work]))],
+            [record["scan"], record["status"], f"{record['cleft_type'] or ''} {record['cleft_side'] or ''}".strip()],
+            [figure(record["severity"], 0), *(figure(record["measures"][name]) for name in THESIS)],
+            record["manifest"],
+        ]
+
+    def chunks(self, rows: Iterable[list], manifest_columns: Sequence[str]) -> Iterator[str]:
+        flat = (
+            [*flags, *words, *figures, *(manifest.get(c, "") for c in manifest_columns)]
+            for flags, words, figures, manifest in rows
+        )
+        first = list(islice(flat, _ROWS_PER_PAGE))
+        return _PAGES.get_template("cohort.html").generate(
+            first=first,
+            rows=chain(first, flat),
+            per_page=_ROWS_PER_PAGE,
+            counts=self.counts,
+            versions=sorted(self.versions),
+            extra=manifest_columns,
+            thumbnails=_THUMBNAILS,
+            quote=quote,
+        )
 
 
 def agreement_page(rows: Sequence[Mapping[str, Any]], statuses: Sequence[str]) -> bytes:
-    return _render("agreement.html", rows=rows, counts=Counter(statuses))
+    return render("agreement.html", rows=rows, counts=Counter(statuses))

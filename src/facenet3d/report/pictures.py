@@ -18,7 +18,7 @@ from facenet3d.result import Mesh, Result, Surfaces
 
 #: File name and caption of each picture.
 PICTURES = {
-    "landmarks.jpg": "Landmarks. A ring marks one that is inferred because the scan has no skin there.",
+    "landmarks.jpg": "Landmarks. A ring marks one that is inferred because the scan has no skin there; a blue one was corrected.",
     "crop.jpg": "The crop, from the subject's left, with the mid-facial plane's trace.",
     "plane.jpg": "The mid-facial plane from below, with the line along the columella to the nose tip.",
     "asymmetry.jpg": "Distance from each point's mirror image to the scan. Grey is not on the scan.",
@@ -33,7 +33,22 @@ _LANDMARK, _PLANE, _INK = (213, 62, 0), (0, 114, 200), (10, 30, 70)
 # Pale to dark, so that the scale also reads in grey and with any colour vision.
 _SCALE = np.array([(245, 245, 235), (253, 212, 100), (236, 120, 40), (160, 40, 90), (50, 15, 90)])
 _SCALE_MM = 6
-_PALETTE = np.stack([np.interp(np.arange(255), np.linspace(0, 254, len(_SCALE)), each) for each in _SCALE.T], 1)
+_SIGNED_SCALE = np.array([(20, 70, 150), (110, 170, 220), (245, 245, 240), (240, 150, 100), (160, 25, 35)])
+_PALETTES = [
+    np.stack([np.interp(np.arange(255), np.linspace(0, 254, len(scale)), each) for each in scale.T], 1)
+    for scale in (_SCALE, _SIGNED_SCALE)
+]
+
+
+SCALE_CSS = f"linear-gradient(90deg, {', '.join(f'rgb({r} {g} {b})' for r, g, b in _SCALE)})"
+_PORTRAIT, _PORTRAIT_SIZE = View((0, -0.2, 0), 0.68, 8, "", below_deg=8), 256
+
+
+def scale_colours(shares: np.ndarray, signed: bool = False) -> np.ndarray:
+    """Red, green and blue for values from 0 to 1; grey for NaN."""
+    return np.vstack([_PALETTES[signed], _OFF_SCAN]).astype(np.float32)[
+        np.nan_to_num(shares.clip(0, 1) * 254, nan=255).astype(int)
+    ]
 
 
 @cache
@@ -50,14 +65,16 @@ class _Picture:
         )
         self.raster: Raster = rasterize(self.mesh, size)
 
-    def paint(self, colours: np.ndarray | tuple[int, int, int], relief: float = 0.75) -> ImageDraw.ImageDraw:
+    def paint(
+        self, colours: np.ndarray | tuple[int, int, int], relief: float = 0.75, sides: bool = True
+    ) -> ImageDraw.ImageDraw:
         mask, x, y = (each[0] for each in surface_channels(self.raster.depth, 2 / self.size))
         light = (0.12 * -x + 0.2 * y + 0.88 * (1 - (x * x + y * y) / 4).clamp_min(0).sqrt()).clamp(0, 1)
         shaded = ((1 - relief + relief * light).numpy()[..., None] * np.asarray(colours, np.float32)).astype(np.uint8)
         self.image = Image.new("RGB", (self.size, self.size), _BACKGROUND)
         self.image.paste(Image.fromarray(shaded), mask=Image.fromarray(mask.bool().numpy()))
         draw = ImageDraw.Draw(self.image)
-        for letter, across in (("R", 16), ("L", self.size - 16)):
+        for letter, across in (("R", 16), ("L", self.size - 16)) if sides else ():
             draw.text((across, 18), letter, "white", _font(22), "mm", stroke_width=2, stroke_fill=_BACKGROUND)
         return draw
 
@@ -81,7 +98,7 @@ def _draw_points(
         draw.circle(
             centre,
             2.6 if name in STANDARD else 1.6,
-            _LANDMARK if states[name] == "measured" else None,
+            {"measured": _LANDMARK, "corrected": _PLANE}.get(states[name]),
             _LANDMARK,
         )
 
@@ -127,19 +144,31 @@ def _plane(result: Result, face: Mesh, width: float, points: dict[str, np.ndarra
     return picture.jpeg()
 
 
-def _asymmetry(result: Result) -> bytes:
-    assert result.surfaces is not None
-    surfaces, in_mm = result.surfaces, result.mm_per_unit is not None
-    picture = _Picture(surfaces.registered, surfaces.face_width, _WHOLE)
-    share = surfaces.asymmetry / (_SCALE_MM if in_mm else 0.08)
-    corners = surfaces.registered.faces
-    level = np.nan_to_num(share[corners].mean(1).clip(0, 1) * 254, nan=255).astype(int)
-    colours = np.vstack([_PALETTE, _OFF_SCAN]).astype(np.float32)[level]
+@torch.inference_mode()
+def map_picture(
+    mesh: Mesh, face_width: float, values: np.ndarray, top: float, unit: str, signed: bool = False
+) -> bytes:
+    """A value at each vertex, on a scale up to `top` that starts at 0, or if `signed` as far below."""
+    picture, share = _Picture(mesh, face_width, _WHOLE), values[mesh.faces].mean(1) / top
+    colours = scale_colours((share + 1) / 2 if signed else share, signed)
     draw = picture.paint(colours[picture.raster.faces[0].numpy()], 0.55)
-    bar = Image.fromarray(_PALETTE[::-1, None].astype(np.uint8)).resize((10, 120))
+    bar = Image.fromarray(scale_colours(np.linspace(1, 0, 120), signed)[:, None].astype(np.uint8)).resize((10, 120))
     picture.image.paste(bar, (8, _SIZE - 132))
-    for label, row in ((f"{_SCALE_MM} mm", 132), (f"{_SCALE_MM // 2}", 72), ("0", 12)) if in_mm else (("no unit", 12),):
+    for label, row in zip(
+        (f"{top:g} {unit}", *(f"{each:g}" for each in ((0, -top) if signed else (top / 2, 0)))),
+        (132, 72, 12),
+        strict=True,
+    ):
         draw.text((22, _SIZE - row), label, "white", _font(12), "lm", stroke_width=1, stroke_fill=_BACKGROUND)
+    return picture.jpeg()
+
+
+@torch.inference_mode()
+def portrait(result: Result) -> bytes:
+    """Nose and lip with nothing drawn on them. Whoever shows it marks right and left, since it may be mirrored."""
+    assert result.surfaces is not None
+    picture = _Picture(result.surfaces.face, result.surfaces.face_width, _PORTRAIT, _PORTRAIT_SIZE)
+    picture.paint(_SKIN, sides=False)
     return picture.jpeg()
 
 
@@ -148,10 +177,11 @@ def draw_pictures(result: Result) -> dict[str, bytes]:
     """The JPEG of each of `PICTURES`."""
     assert result.surfaces is not None
     face, width, points = result.surfaces.face, result.surfaces.face_width, result.face_landmarks
+    scale = (_SCALE_MM, "mm") if result.mm_per_unit else (0.08, "face widths")
     pictures = [
         _landmarks(result, face, width, points),
         _crop(result, face, width, points, result.surfaces),
         _plane(result, face, width, points),
-        _asymmetry(result),
+        map_picture(result.surfaces.registered, width, result.surfaces.asymmetry, *scale),
     ]
     return dict(zip(PICTURES, pictures, strict=True))

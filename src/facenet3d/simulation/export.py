@@ -55,6 +55,7 @@ def raw_pose(scan: SimulatedScan) -> tuple[Mesh, Truth]:
         cleft.side,
         cleft.severity,
         {name: values.numpy() for name, values in dense.items()},
+        repaired=cleft.repaired,
     )
 
 
@@ -64,7 +65,6 @@ def _write_scan(path: Path, scan: SimulatedScan) -> dict[str, object]:
     comment = f"simulated by facenet3d, simulator version {SIMULATOR_VERSION}"
     write_atomically(path, ply_bytes(mesh.vertices, mesh.faces, comment))
     return truth.write_beside(path) | {
-        "repaired": scan.subject.cleft.repaired,
         "mood": scan.subject.mood,
         "age_days": round(scan.subject.age_years * 365.25),
         "recorded_side": truth.cleft_side or truth.cleft_type,

@@ -12,10 +12,10 @@ from torch.nn.functional import normalize
 from facenet3d import anatomy
 from facenet3d.anatomy import Part
 from facenet3d.geometry.closest import dot
+from facenet3d.geometry.coarsening import merged_by_cell
 from facenet3d.geometry.filters import close_pits, gaussian_blur, masked_blur, smoothstep
-from facenet3d.geometry.mesh import compact, sum_by, take, vertex_normals
+from facenet3d.geometry.mesh import compact, take, vertex_normals
 from facenet3d.geometry.rendering import look_up, splat
-from facenet3d.geometry.topology import merge_vertices
 from facenet3d.geometry.transforms import frame_from_axes
 from facenet3d.simulation import coverings
 from facenet3d.simulation.coverings import grain
@@ -105,11 +105,8 @@ def remesh(rng: Generator, piece: Piece, edge_mm: float) -> Piece:
     used, faces = compact(piece.faces, len(piece.vertices))
     vertices, parts = take(piece.vertices, used), take(piece.parts, used)
     bent = vertices @ any_rotation(rng) / edge_mm + 0.35 * smooth_field(rng, vertices, 7 * edge_mm, 3)
-    x, y, z = (bent.floor().long() + 2**19).unbind(1)
-    cells, group = ((x << 40) + (y << 20) + z).unique(return_inverse=True)
-    centres = sum_by(vertices, group, len(cells)) / torch.bincount(group)[:, None]
-    parts = parts.new_zeros(len(cells)).scatter_reduce_(0, group, parts, "amax")
-    return Piece(centres, merge_vertices(faces, group), parts)
+    centres, faces, group = merged_by_cell(vertices, faces, bent)
+    return Piece(centres, faces, parts.new_zeros(len(centres)).scatter_reduce_(0, group, parts, "amax"))
 
 
 def seen_by_cameras(rng: Generator, scene: Piece, size: float) -> Tensor:

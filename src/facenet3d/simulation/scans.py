@@ -28,6 +28,7 @@ SIMULATOR_VERSION = 1
 _ON_SCAN_MM = 3.0
 _CANONICAL_FACE_WIDTH_MM = 91.0
 _IMAGE_SIZE = 288
+_TIP_CAP = 0.008
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def simulate_head(rng: Generator, subject: Subject) -> Head:
         points[anatomy.index(name)] = vertices[vertex]
     tip = points[anatomy.indices("prn")]
     width = vector([size * _CANONICAL_FACE_WIDTH_MM])
-    points[anatomy.index("prn"), 0] = apex_x(MeshBatch.pack([vertices], [model.faces]), tip, width)
+    points[anatomy.index("prn"), 0] = apex_x(MeshBatch.pack([vertices], [model.faces]), tip, width, _TIP_CAP)
     return Head(model, vertices, points, cleft.floor, size)
 
 

@@ -4,7 +4,7 @@ What a site does differently is split in two. A constant difference in where it 
 `Definition`. The network learns from what is left, mixed with simulated scans so that it forgets no cleft.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,9 +14,13 @@ from numpy.random import Generator
 from torch import Tensor
 
 from facenet3d import anatomy
+from facenet3d.cohort.corrected import current_records, current_result
+from facenet3d.cohort.folder import OutputFolder
 from facenet3d.errors import UsageError
 from facenet3d.evaluation.cases import Case, folder_cases
-from facenet3d.formats.tables import read_table
+from facenet3d.formats.scans import scan_from_arrays
+from facenet3d.formats.tables import Names, read_table
+from facenet3d.formats.truth import Truth
 from facenet3d.models.facts import Definition
 from facenet3d.pipeline import Pipeline
 from facenet3d.result import Result
@@ -70,23 +74,51 @@ def analysed(pipeline: Pipeline, cases: Iterable[Case]) -> list[Labelled]:
     return kept
 
 
+def _corrected_cases(folder: OutputFolder) -> Iterator[Case]:
+    """The crop of each scan that someone has corrected or accepted. Accepting vouches for the points left alone."""
+    with folder.locked():
+        records = [
+            r for r in current_records(folder) if r.get("workspace_decision", "stamp" in r) in (True, "accepted")
+        ]
+    for record in records:
+        result = current_result(folder, record)
+        vouched = ("corrected", "measured") if "workspace_decision" in record else ("corrected",)
+        labels = {n: p for n, p in result.landmarks.items() if p is not None and result.states[n] in vouched}
+        if result.surfaces:
+            crop = scan_from_arrays(result.in_scan_frame(result.surfaces.face.vertices), result.surfaces.face.faces)
+            cleft_type = None if result.cleft_type == "undetermined" else result.cleft_type
+            yield Case(
+                record["scan"],
+                crop,
+                Truth(labels, None, cleft_type, result.cleft_side, subject=record["manifest"].get("subject")),
+            )
+
+
+def labelled_cases(folder: Path | None, results: Path | None) -> list[Case]:
+    cases = [
+        *(folder_cases(folder) if folder else ()),
+        *(_corrected_cases(OutputFolder.existing(results)) if results else ()),
+    ]
+    return [case for case in cases if case.truth.landmarks]
+
+
 def split_by_subject(
-    folder: Path, manifest: Path | None, held_out: float, rng: Generator
+    cases: list[Case], manifest: Path | None, held_out: float, rng: Generator
 ) -> tuple[list[Case], list[Case]]:
     """The labelled cases to learn from, and those of other subjects to test on."""
-    cases = [case for case in folder_cases(folder) if case.truth.landmarks]
-    subject = {case.name: case.name for case in cases}
+    subject = {case.name: case.subject for case in cases}
     if manifest:
-        known = {row["scan"]: row["subject"] for row in read_table(manifest, ["scan", "subject"])}
+        names = Names(subject)
+        known = {names.meant_by(row["scan"]): row["subject"] for row in read_table(manifest, ["scan", "subject"])}
         if missing := [name for name in subject if not known.get(name)]:
             raise UsageError(f"{manifest} gives no subject for {len(missing)} scans, among them {missing[0]!r}")
         subject = {name: known[name] for name in subject}
-    else:
-        print("No manifest was given, so each scan counts as a subject of its own.")
+    elif not all(case.truth.subject for case in cases):
+        print("No manifest was given, so a scan with no known subject counts as a subject of its own.")
     subjects = sorted(set(subject.values()))
     if len(subjects) < _FEWEST_SUBJECTS:
         raise UsageError(
-            f"{folder} has labelled scans of {len(subjects)} subjects, and fine-tuning needs {_FEWEST_SUBJECTS}"
+            f"there are labelled scans of {len(subjects)} subjects, and fine-tuning needs {_FEWEST_SUBJECTS}"
         )
     tested = set(
         rng.permutation(subjects)[: np.clip(round(held_out * len(subjects)), 1, len(subjects) - _FEWEST_LABELS)]
@@ -184,4 +216,4 @@ def error_table(before: list[Labelled], after: list[Labelled]) -> list[dict[str,
 
 
 def without_definitions(pipeline: Pipeline) -> Pipeline:
-    return replace(pipeline, bundle=replace(pipeline.bundle, facts=replace(pipeline.bundle.facts, definitions={})))
+    return pipeline.with_bundle(replace(pipeline.bundle, facts=replace(pipeline.bundle.facts, definitions={})))

@@ -38,7 +38,7 @@ class Lesson(Protocol):
     def losses(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
         """The terms whose sum is minimised."""
 
-    def validate(self, network: nn.Module, device: torch.device) -> tuple[dict[str, float], Image]:
+    def validate(self, network: nn.Module, device: torch.device) -> tuple[dict[str, float], Image | None]:
         """Errors on the validation split, and a picture of examples."""
 
 
@@ -48,12 +48,15 @@ class _Epoch:
     schedule: Schedule
     seed: int
     number: int
+    rank: int
+    ranks: int
 
     def __len__(self) -> int:
         return self.schedule.steps_per_epoch
 
     def __getitem__(self, step: int) -> Batch:
-        return self.lesson.batch(np.random.default_rng([self.seed, self.number, step]), self.schedule.batch_size)
+        rng = np.random.default_rng([self.seed, self.number, step, self.rank])
+        return self.lesson.batch(rng, -(-self.schedule.batch_size // self.ranks))
 
 
 class _Learner(LightningModule):
@@ -78,7 +81,9 @@ class _Learner(LightningModule):
         ]
 
     def train_dataloader(self) -> DataLoader:
-        epoch = _Epoch(self.lesson, self.schedule, self.seed, self.current_epoch)
+        epoch = _Epoch(
+            self.lesson, self.schedule, self.seed, self.current_epoch, self.global_rank, self.trainer.world_size
+        )
         return DataLoader(epoch, None, num_workers=self.workers)  # type: ignore[arg-type]
 
     def training_step(self, batch: Batch, step: int) -> None:
@@ -95,17 +100,20 @@ class _Learner(LightningModule):
         self.log_dict({f"loss/{name}": value for name, value in losses.items()}, batch_size=1)
 
     def on_train_epoch_end(self) -> None:
+        if self.global_rank:
+            return
         with torch.no_grad():
             errors, picture = self.lesson.validate(self.network.eval(), self.device)
         self.network.train()
-        self.log_dict({f"validation/{name}": value for name, value in errors.items()})
+        self.log_dict({f"validation/{name}": value for name, value in errors.items()}, rank_zero_only=True)
         print(
             f"epoch {self.current_epoch + 1}/{self.schedule.epochs}:",
             *(f"{k} {v:.3f}" for k, v in errors.items()),
             flush=True,
         )
         assert isinstance(self.logger, WandbLogger)
-        self.logger.log_image("examples", [picture])
+        if picture:
+            self.logger.log_image("examples", [picture])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["recipe"] = self.recipe
@@ -121,8 +129,9 @@ def fit(
     schedule: Schedule,
     *,
     folder: Path,
-    logger: WandbLogger,
+    run: Any,
     device: torch.device,
+    devices: int,
     seed: int,
     workers: int,
     data_recipe: str,
@@ -131,11 +140,14 @@ def fit(
     latest = folder / "latest.ckpt"
     trainer = Trainer(
         accelerator=device.type,
-        devices=1 if device.index is None else [device.index],
+        devices=devices if device.index is None else list(range(device.index, device.index + devices)),
+        # Spawned processes run the loop alone. Plain DDP would run the whole command again in each.
+        strategy="ddp_spawn" if devices > 1 else "auto",
+        use_distributed_sampler=False,
         precision=schedule.precision,  # type: ignore[arg-type]
         max_epochs=schedule.epochs,
         reload_dataloaders_every_n_epochs=1,
-        logger=logger,
+        logger=WandbLogger(experiment=run, save_dir=folder),
         log_every_n_steps=min(50, schedule.steps_per_epoch),
         callbacks=[ModelCheckpoint(folder, latest.stem, enable_version_counter=False, save_on_train_epoch_end=True)],
         enable_progress_bar=False,

@@ -16,12 +16,16 @@ def depth_strip(
 ) -> Image.Image:
     """Shaded views side by side, with true points in blue and found points in orange."""
     mask, x, y = surface_channels(depth.cpu(), 2 / depth.shape[-1])
-    shade = torch.cat((mask * (170 - 25 * x + 35 * y)).byte().unbind(), 1)
-    strip = Image.fromarray(shade.numpy()).resize((len(depth) * _TILE_PX, _TILE_PX)).convert("RGB")
+    return marked_strip(mask * (170 - 25 * x + 35 * y), truth, found)
+
+
+def marked_strip(grey: Float[Tensor, "B H W"], truth: Tensor, found: Tensor) -> Image.Image:
+    shade = torch.cat(grey.byte().unbind(), 1)
+    strip = Image.fromarray(shade.numpy()).resize((len(grey) * _TILE_PX, _TILE_PX)).convert("RGB")
     draw = ImageDraw.Draw(strip)
     for points, colour in ((truth, "blue"), (found, "orange")):
         column, row = pixel_coordinates(points.cpu().clamp(-1, 1), _TILE_PX)
-        column = column + _TILE_PX * torch.arange(len(depth))[:, None]
+        column = column + _TILE_PX * torch.arange(len(grey))[:, None]
         for centre in zip(column.flatten().tolist(), row.flatten().tolist(), strict=True):
             draw.circle(centre, 1.5, colour)
     return strip

@@ -21,6 +21,21 @@ _SCANS_PER_SHARD = 100
 Example = Callable[[Generator, SimulatedScan], dict[str, Tensor] | None]
 
 
+class _Shard(dict[str, Tensor]):
+    """Another process maps the file again instead of getting a copy."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(load_file(path))
+        self._path = path
+
+    def __reduce__(self) -> tuple:
+        return type(self), (self._path,)
+
+
+def joined(shards: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    return {key: torch.cat([shard[key] for shard in shards]) for key in shards[0]}
+
+
 @dataclass(frozen=True)
 class Shards:
     """The examples of one kind, from the first `scans` scans of a cohort."""
@@ -57,4 +72,4 @@ class Shards:
         """Makes the shards that are missing, and maps them all into memory."""
         self.folder.mkdir(parents=True, exist_ok=True)
         paths: DataLoader[Path] = DataLoader(self, None, num_workers=workers)  # type: ignore[arg-type]
-        return [load_file(path) for path in tqdm(paths, f"{self.kind} {self.split} data", unit="shard")]
+        return [_Shard(path) for path in tqdm(paths, f"{self.kind} {self.split} data", unit="shard")]

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.loggers import WandbLogger
-
 
 def _numbers(settings: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
     """The numeric settings alone: any text could be a path or a name."""
@@ -24,8 +22,8 @@ def _numbers(settings: Mapping[str, Any], prefix: str = "") -> dict[str, float]:
 
 
 @contextmanager
-def tracked_run(name: str, folder: Path, mode: str, settings: Mapping[str, Any]) -> Iterator[WandbLogger]:
-    """A logger in `mode` (offline, online or disabled). `WANDB_MODE=disabled` always wins."""
+def tracked_run(name: str, folder: Path, mode: str, settings: Mapping[str, Any]) -> Iterator[Any]:
+    """A wandb run in `mode` (offline, online or disabled). `WANDB_MODE=disabled` always wins."""
     os.environ["WANDB_ERROR_REPORTING"] = "false"
     import wandb
 
@@ -45,4 +43,4 @@ def tracked_run(name: str, folder: Path, mode: str, settings: Mapping[str, Any])
         x_save_requirements=False,
     )
     with wandb.init(project="facenet3d", name=name, dir=folder, config=_numbers(settings), settings=private) as run:
-        yield WandbLogger(experiment=run, save_dir=folder)
+        yield run

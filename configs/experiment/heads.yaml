@@ -1,0 +1,12 @@
+# @package _global_
+# evaluate.py: the region heads beside scikit-learn's.
+defaults:
+  - override /population: varied
+
+study: heads
+baselines: [svc, tree]
+population: {mishaps: 0.0}
+training_scans: 200
+scans: 40
+cache: runs/examples
+folder: null

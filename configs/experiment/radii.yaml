@@ -1,0 +1,3 @@
+# @package _global_
+# train.py: the uncertainties of landmarks=geometric and deformable.
+parts: [radii]

@@ -1,0 +1,8 @@
+# @package _global_
+# evaluate.py: landmark errors. baselines: [nricp, meshmonk].
+defaults:
+  - override /preset: thesis
+
+study: table_4_1
+scans: null
+folder: null

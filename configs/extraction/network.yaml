@@ -1,0 +1,2 @@
+# The face finder, then a crop by the landmark network's labels.
+name: network

@@ -1,0 +1,2 @@
+# Chapter 9: eye-nose triangle, screenshot, Procrustes, standard box, normal and hue.
+name: thesis

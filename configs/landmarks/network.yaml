@@ -1,0 +1,2 @@
+# A U-Net over five depth views.
+name: network

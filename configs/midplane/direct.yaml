@@ -1,0 +1,2 @@
+# Section 6.1: the user's plane.
+name: direct

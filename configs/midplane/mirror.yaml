@@ -1,0 +1,2 @@
+# Section 6.1: the whole crop is registered to its mirror image.
+name: mirror

@@ -1,0 +1,2 @@
+# RankNet with positive weights, on the grid and the surgeons' measures.
+name: monotone

@@ -1,0 +1,2 @@
+# Section 7.4: RankBoost on the grid.
+name: rankboost

@@ -1,0 +1,2 @@
+# Section 7.4: RankNet on the grid.
+name: ranknet

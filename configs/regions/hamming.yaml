@@ -1,0 +1,2 @@
+# The 2011 paper: H and K after Hamming windows, and trees.
+name: hamming

@@ -1,0 +1,1 @@
+"""Classical baselines from libraries, for training and evaluation."""

@@ -1,0 +1,106 @@
+"""One scan's way from its file to the bytes of its folder. Any process may do this; only the runner writes."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import tee
+from pathlib import Path
+from typing import Any
+
+from facenet3d.cohort.manifest import Row, with_manifest
+from facenet3d.cohort.records import RELEASE, Record, record_of
+from facenet3d.cohort.scan_files import Files, listing, record_files, result_files, whole_scan_file
+from facenet3d.errors import ScanError, UsageError
+from facenet3d.formats.truth import Truth
+from facenet3d.pipeline import Pipeline
+from facenet3d.result import Mesh, Result
+from facenet3d.settings import Settings
+from facenet3d.sources import Read
+
+# These change how a result is reached or written, or stand for files that the model's version covers.
+_NO_INPUTS = ("outputs", "device", "batch_size", "executor", "backend", "cuda", "model", "template_mesh")
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    path: Path
+    source: str  # as the output shows it
+    manifest: Row
+    #: All but the file's content that the result depends on.
+    inputs: str
+    #: What earlier manifests said of the file that had this digest.
+    earlier: tuple[str | None, Row]
+
+
+@dataclass(frozen=True)
+class Finished:
+    job: Job
+    status: str
+    reason: str
+    sha256: str | None
+    worth_retrying: bool
+    files: Files
+
+
+def inputs_digest(pipeline: Pipeline, path: Path) -> str:
+    settings = {key: value for key, value in pipeline.settings.config.items() if key not in _NO_INPUTS}
+    labels: Any = None
+    if pipeline.settings.method.uses_labels:
+        try:
+            truth = Truth.read_beside(path, "LPS")
+            labels = [
+                {name: point.tolist() for name, point in truth.landmarks.items()},
+                truth.plane and [*truth.plane.normal, truth.plane.d],
+            ]
+        except UsageError as error:
+            labels = str(error)
+    return hashlib.sha256(
+        json.dumps([RELEASE, pipeline.bundle.version, settings, labels], sort_keys=True).encode()
+    ).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Analysed:
+    job: Job
+    result: Result
+    #: The scan itself, if the face that was found on it may be the wrong one.
+    scan: tuple[Mesh, str] | None = None
+
+
+def finished(settings: Settings, analysed: Analysed) -> Finished:
+    job, result = analysed.job, analysed.result
+    files = result_files(result, settings.tables_only) | (whole_scan_file(*analysed.scan) if analysed.scan else {})
+    # The workspace loads the model again, maybe from another working folder.
+    paths = {key: str(path.absolute()) for key in ("model", "template_mesh") if (path := getattr(settings, key))}
+    record: Record = {"scan": job.name, "source": job.source} | record_of(result) | listing(files)
+    record |= {"settings": settings.config | paths, "inputs": job.inputs, "has_meshes": not settings.tables_only}
+    sha256, earlier_row = job.earlier
+    record = with_manifest(record, (earlier_row if result.sha256 in (None, sha256) else {}) | job.manifest)
+    return Finished(
+        job, record["status"], record["reason"], result.sha256, result.worth_retrying, files | record_files(record)
+    )
+
+
+def crashed(pipeline: Pipeline, job: Job) -> Finished:
+    error = ScanError("the worker crashed on this scan, maybe for lack of memory", passing=True)
+    return finished(pipeline.settings, Analysed(job, pipeline.failed(error)))
+
+
+def analysed(pipeline: Pipeline, reads: Iterable[tuple[Job, Read]]) -> Iterator[Analysed]:
+    ahead, behind = tee(reads)
+    for result, (job, read) in zip(pipeline.analyze_read(read for _, read in ahead), behind, strict=True):
+        if pipeline.settings.tables_only:
+            yield Analysed(job, replace(result, surfaces=None))
+        elif result.status == "ok" or isinstance(read.scan, ScanError):
+            yield Analysed(job, result)
+        else:
+            yield Analysed(job, result, (Mesh(read.scan.scan.vertices, read.scan.scan.faces), read.scan.scan.space))
+
+
+def run_jobs(pipeline: Pipeline, jobs: Iterable[Job]) -> Iterator[Finished]:
+    for each in analysed(pipeline, ((job, pipeline.read(job.path)) for job in jobs)):
+        with pipeline.clock("writing"):
+            done = finished(pipeline.settings, each)
+        yield done

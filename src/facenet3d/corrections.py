@@ -1,0 +1,137 @@
+"""A result with a person's landmarks or plane in the place of the automatic ones, measured again."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from facenet3d import anatomy
+from facenet3d.devices import arithmetic
+from facenet3d.findings import Figures
+from facenet3d.geometry.closest import Surface
+from facenet3d.geometry.mesh import MeshBatch
+from facenet3d.landmarks.network import Landmarks
+from facenet3d.landmarks.placing import with_whole_bows
+from facenet3d.midplane.plane import Midplane
+from facenet3d.models.bundle import Bundle
+from facenet3d.result import Mesh, Plane, Result, Surfaces
+from facenet3d.stages.locate import face_surface
+from facenet3d.stages.measure import asymmetry_map, measure_faces
+
+_CPU = torch.device("cpu")
+#: A plane farther than this from the automatic one is a slip of the hand.
+LARGEST_TURN_DEG = 45.0
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """In the scan's own frame and unit."""
+
+    landmarks: dict[str, np.ndarray] = field(default_factory=dict)
+    plane: Plane | None = None
+    cleft: tuple[str, str | None] | None = None  # type and side
+
+
+class Remeasurer:
+    """Holds one result ready, so that each correction costs only the measures. `bundle` is on the CPU."""
+
+    def __init__(self, result: Result, bundle: Bundle) -> None:
+        assert result.surfaces is not None
+        self.result, self.surfaces, self.bundle = result, result.surfaces, bundle
+        self.width = result.surfaces.face_width
+
+    def unit(self, in_face_frame: np.ndarray) -> Tensor:
+        return torch.from_numpy(in_face_frame / self.width).float()
+
+    @cached_property
+    def surface(self) -> Surface:
+        """On the unit face, like all tensors here."""
+        with torch.inference_mode():
+            return face_surface(
+                MeshBatch.pack([self.unit(self.surfaces.face.vertices)], [torch.from_numpy(self.surfaces.face.faces)])
+            )
+
+    def midplane(self, plane: Plane | None) -> Midplane:
+        if plane is None:
+            return Midplane(torch.tensor([[1.0, 0, 0]]), torch.zeros(1))
+        foot = plane.normal * plane.d / (plane.normal @ plane.normal)
+        point, beside = self.result.in_face_frame(np.array([foot, foot + plane.normal]))
+        return Midplane.through(self.unit(point)[None], self.unit(beside - point)[None])
+
+    def plane_in_scan(self, plane: Midplane) -> Plane:
+        normal = plane.normal[0].double().numpy()
+        point, beside = self.result.in_scan_frame(np.outer([0, 1], normal) + normal * float(plane.offset) * self.width)
+        normal = (beside - point) / np.linalg.norm(beside - point)
+        return Plane(normal, float(normal @ point))
+
+    def _landmarks(self, result: Result) -> tuple[Landmarks, Landmarks]:
+        """In the model's own definitions, and as reported. The template stands in for those that are absent."""
+        facts, sheet, known = self.bundle.facts, self.surfaces.registered.vertices, result.face_landmarks
+        fits = len(sheet) == len(self.bundle.template.vertices)
+        stand_ins = sheet[self.bundle.template.point_vertices] if fits else np.zeros((len(anatomy.ON_SKIN), 3))
+        names = anatomy.LANDMARKS
+        points = self.unit(np.array([[known.get(name, stand_ins[k]) for k, name in enumerate(names)]]))
+        radii = [(result.uncertainty_mm.get(name) or np.nan) / facts.calibration.get(name, 1) for name in names]
+        spread = self.unit(np.array([radii]))
+        spread = spread.nan_to_num(float(spread.nanmedian()))
+        cleft = [[result.cleft_type == "bilateral" or result.cleft_side == side for side in ("right", "left")]]
+        extent = [[result.quality.get(f"cleft_extent_{side}") or 0.0 for side in ("right", "left")]]
+        reported = Landmarks(points, spread, torch.ones_like(spread), torch.tensor(cleft).float(), torch.tensor(extent))
+        offsets = [facts.definitions[name].offset if name in facts.definitions else (0.0, 0.0, 0.0) for name in names]
+        return with_whole_bows(replace(reported, points=points - torch.tensor(offsets))), reported
+
+    def _with_points(self, corrections: Corrections) -> Result:
+        result, moved = self.result, dict(corrections.landmarks)
+        cleft_type, cleft_side = corrections.cleft or (result.cleft_type, result.cleft_side)
+        result = replace(
+            result,
+            landmarks=result.landmarks | moved,
+            states=result.states | dict.fromkeys(moved, "corrected"),
+            uncertainty_mm=result.uncertainty_mm | dict.fromkeys(moved),
+            cleft_type=cleft_type,
+            cleft_side=cleft_side,
+        )
+        for side in ("right", "left"):  # Without a cleft, the two peaks of Cupid's bow are one.
+            lateral, medial = f"cpl_{side[0]}", f"cph_{side[0]}"
+            if cleft_type != "bilateral" and cleft_side != side and lateral not in moved:
+                for values in (result.landmarks, result.states, result.uncertainty_mm):
+                    values[lateral] = values[medial]  # type: ignore[assignment]
+        return result
+
+    @torch.inference_mode()
+    def __call__(self, corrections: Corrections) -> Result:
+        """Severity is None if the result is another model's, since it would not compare with that model's others."""
+        result = self._with_points(corrections)
+        assert result.face_from_scan is not None
+        with arithmetic(_CPU):
+            plane, on_surface = self.midplane(corrections.plane), torch.from_numpy(self.surfaces.on_surface)[None]
+            to_face = plane.face_frame()
+            (figures,) = Figures.of(measure_faces(self.bundle.ranker, self.surface, to_face, *self._landmarks(result)))
+            distances = asymmetry_map(
+                self.surface, self.unit(self.surfaces.registered.vertices)[None], on_surface, plane
+            )
+        placed = {name for name, point in result.landmarks.items() if point is not None}
+        fields = figures.fields(
+            self.bundle, placed, set(anatomy.LANDMARKS), self.width if result.mm_per_unit else np.nan
+        )
+        if result.model_version != self.bundle.version:
+            fields |= {"severity": None, "severity_source": None}
+            fields["intervals"].pop("severity", None)
+
+        turn = np.eye(4)
+        turn[:3] = np.column_stack([to_face.rotation[0].numpy(), to_face.translation[0].numpy() * self.width])
+        face, sheet = (
+            Mesh(mesh.vertices @ turn[:3, :3].T + turn[:3, 3], mesh.faces) if corrections.plane else mesh
+            for mesh in (self.surfaces.face, self.surfaces.registered)
+        )
+        return replace(
+            result,
+            plane=self.plane_in_scan(plane) if corrections.plane else result.plane,
+            face_from_scan=turn @ result.face_from_scan,
+            surfaces=Surfaces(
+                face, sheet, self.surfaces.on_surface, distances[0].double().numpy() * self.width, self.width
+            ),
+            **fields,
+        )

@@ -1,0 +1,53 @@
+"""Table 9.1: how often each step of the extraction succeeds."""
+
+import time
+from collections import defaultdict
+
+import numpy as np
+
+from facenet3d.evaluation.cases import Case
+from facenet3d.evaluation.scores import surface_scores
+from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
+from facenet3d.result import Result
+from facenet3d.stages.extract import NO_TRIANGLE
+from facenet3d.studies.estimates import Table, estimate
+
+# In face widths: a face is detected when the landmarks are on average this near the true ones.
+_DETECTED = 0.12
+
+
+def _steps(result: Result, case: Case) -> dict[str, float]:
+    """NaN where the labels cannot tell, or an earlier step failed."""
+    found, truth = result.face_landmarks if result.surfaces else {}, case.truth
+    misses = [
+        np.linalg.norm(found[name] - result.in_face_frame(point))
+        for name, point in truth.landmarks.items()
+        if name in found
+    ]
+    detected = bool(result.face_width and np.mean(misses or 0) < _DETECTED * result.face_width)
+    crop = surface_scores(result, truth.dense, result.mm_per_unit) if detected and result.mm_per_unit else {}
+    return {
+        "Eyes and nose found": result.reason != NO_TRIANGLE,
+        "Face detected": np.nan if result.reason == NO_TRIANGLE else detected,
+        "Ears and forehead kept": crop.get("crop_whole", np.nan),
+        "No clothes left": crop.get("crop_clean", np.nan),
+    }
+
+
+def extraction_steps(study: Study) -> Made:
+    study.baselines([])
+    pipeline, groups, seconds = study.pipeline(), defaultdict(list), defaultdict(list)
+    for case in study.cases(adult=21, unrepaired=64, repaired=35):
+        group = (
+            "Normal" if case.truth.cleft_type in (None, "none") else "Repaired" if case.truth.repaired else "Unrepaired"
+        )
+        start, (result,) = time.perf_counter(), pipeline([case.annotated])
+        seconds[group].append(time.perf_counter() - start)
+        groups[group].append((case.subject, _steps(result, case)))
+    table = Table("table_9_1", "Table 9.1: share of the scans that reach each step on which it succeeds")
+    for group, scans in groups.items():
+        subjects, rows = zip(*scans, strict=True)
+        for step in list(rows[0])[pipeline.settings.method.extraction != "thesis" :]:
+            table.put(step, group, estimate(np.mean, [row[step] for row in rows], subjects=subjects))
+        table.put(SECONDS, group, float(np.mean(seconds[group])))
+    return [table]

@@ -1,0 +1,79 @@
+"""What every study of the thesis starts from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from numpy.random import Generator
+from tqdm import tqdm
+
+from facenet3d.errors import UsageError
+from facenet3d.evaluation.cases import Case, folder_cases, simulated_case
+from facenet3d.pipeline import Pipeline
+from facenet3d.settings import Settings
+from facenet3d.simulation.clefts import Cleft
+from facenet3d.simulation.scans import simulate_scan
+from facenet3d.simulation.subjects import Population, Subject, draw_cleft, generator
+from facenet3d.studies.estimates import Table
+
+Made = list[Table | tuple[str, Figure]]
+SECONDS = "Seconds a scan"
+_GROWN_YEARS = 0.5  # between the scans before and after surgery
+
+
+def _infant(rng: Generator, kind: str | None, repaired: bool = False) -> Subject:
+    """Three to six months old. A kind of None is any cleft."""
+    cleft = Cleft()
+    while kind != "none" and (cleft.type == "none" or kind not in (None, cleft.type)):
+        cleft = draw_cleft(rng, 0)
+    age, mood = rng.uniform(0.25, 0.5), str(rng.choice(["calm", "asleep", "cry"], p=[0.65, 0.25, 0.1]))
+    return Subject(age + _GROWN_YEARS * repaired, replace(cleft, repaired=repaired), mood, rng.normal(0, 0.6))
+
+
+#: The groups of chapter 3's and chapter 9's data sets.
+_GROUPS: dict[str, Callable[[Generator], Subject]] = {
+    "norm": lambda rng: Subject(rng.uniform(3, 40), Cleft(), nose_deviation_mm=rng.normal(0, 0.6)),
+    "adult": lambda rng: Subject(rng.uniform(18, 60), Cleft(), nose_deviation_mm=rng.normal(0, 0.6)),
+    "control": lambda rng: _infant(rng, "none"),
+    "unilateral": lambda rng: _infant(rng, "unilateral"),
+    "unilateral_repaired": lambda rng: _infant(rng, "unilateral", repaired=True),
+    "bilateral": lambda rng: _infant(rng, "bilateral"),
+    "unrepaired": lambda rng: _infant(rng, None),
+    "repaired": lambda rng: _infant(rng, None, repaired=True),
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    config: dict[str, Any]
+    settings: Settings
+
+    def pipeline(self, **variants: str) -> Pipeline:
+        return Pipeline.of(replace(self.settings, method=replace(self.settings.method, **variants)))
+
+    def baselines(self, known: Sequence[str]) -> list[str]:
+        if not isinstance(wanted := self.config["baselines"], list) or set(wanted) - set(known):
+            raise UsageError(f"the baselines of this experiment are a list of: {', '.join(known) or 'none'}")
+        return wanted
+
+    def _simulated(self, make_up: dict[str, int]) -> Iterator[Case]:
+        config = self.config
+        heads = Population.of(config["population"], config["ict"]).ict_folder
+        scale = (config["scans"] or sum(make_up.values())) / sum(make_up.values())
+        for group, count in make_up.items():
+            # A child has one stream of random numbers, and so one head, before and after repair.
+            family = group.removesuffix("_repaired")
+            for number in range(max(1, round(count * scale))):
+                rng = generator(config["split"], config["seed"], (list(_GROUPS).index(family) + 1) * 10**6 + number)
+                case = simulated_case(
+                    f"{group}_{number}", simulate_scan(rng, replace(_GROUPS[group](rng), ict_folder=heads))
+                )
+                yield replace(case, truth=replace(case.truth, subject=f"{family}_{number}"))
+
+    def cases(self, **make_up: int) -> Iterator[Case]:
+        """The labelled folder's; or so many of each group, in proportion if `scans` is set."""
+        folder = self.config["folder"]
+        cases = folder_cases(Path(folder), self.settings.method.uses_colour) if folder else self._simulated(make_up)
+        return iter(tqdm(cases, self.config["study"], unit="scan"))

@@ -1,0 +1,1 @@
+"""Landmark files, one module for each program's format."""

@@ -1,0 +1,1 @@
+"""The clinician's workspace: a local web app on an output folder."""

@@ -1,0 +1,88 @@
+"""The cohort, sorted by need for review."""
+
+from collections import Counter
+
+from nicegui import ui
+from nicegui.events import GenericEventArguments
+
+from facenet3d.review.layout import frame
+from facenet3d.review.workspace import Workspace
+
+_COLUMNS = {
+    "name": "Scan",
+    "status": "Status",
+    "reason": "Why",
+    "cleft": "Cleft",
+    "severity": "Severity",
+    "corrections": "Corrected",
+    "decision": "Decision",
+}
+_ROWS = 50
+
+
+def cohort_page(workspace: Workspace) -> None:
+    frame("Review")
+    entries = workspace.by_need()
+    counts = Counter(entry.status for entry in entries)
+
+    def show(pagination: dict) -> None:
+        """One page at a time, so that the cohort's size does not matter."""
+        words, column = (search.value or "").lower(), pagination.get("sortBy")
+        found = [
+            e
+            for e in entries
+            if not words or words in f"{e.name} {e.status} {e.reason} {e.cleft} {e.decision or ''}".lower()
+        ]
+        if column in _COLUMNS:
+            found.sort(
+                key=lambda e: (
+                    getattr(e, column) is not None,
+                    getattr(e, column) or type(0 if column == "severity" else "")(),
+                ),
+                reverse=pagination["descending"],
+            )
+        start = (pagination["page"] - 1) * _ROWS
+        table.rows = [
+            {"number": e.number}
+            | {name: getattr(e, name) for name in _COLUMNS}
+            | {"severity": None if e.severity is None else round(e.severity)}
+            for e in found[start : start + _ROWS]
+        ]
+        table.pagination = pagination | {"rowsNumber": len(found)}
+
+    def open_row(event: GenericEventArguments) -> None:
+        ui.navigate.to(f"/scan/{event.args[1]['number']}")
+
+    with ui.column().classes("page"):
+        with ui.row().classes("items-center w-full"):
+            ui.label(f"{len(entries)} scan{'s' * (len(entries) != 1)}").classes("heading")
+            for status in ("failed", "review", "ok"):
+                ui.label(f"{counts[status]} {status}").classes(f"status {status}")
+            ui.label(
+                f"{sum(bool(entry.decision) for entry in entries)} decided. Those that most need a look come first."
+            ).classes("quiet")
+            ui.space()
+            search = ui.input(placeholder="Filter", on_change=lambda: show(table.pagination | {"page": 1})).props(
+                "dense outlined clearable"
+            )
+            if entries:
+                ui.button("Start reviewing", on_click=lambda: ui.navigate.to(f"/scan/{entries[0].number}")).props(
+                    "no-caps"
+                )
+        columns = [
+            {"name": name, "label": label, "field": name, "align": "left", "sortable": True}
+            for name, label in _COLUMNS.items()
+        ]
+        table = ui.table(
+            rows=[], columns=columns, row_key="number", pagination={"page": 1, "rowsPerPage": _ROWS, "rowsNumber": 0}
+        )
+        table.props(f'flat bordered dense wrap-cells :rows-per-page-options="[{_ROWS}]"').classes(
+            "w-full min-h-0 cursor-pointer"
+        )
+        table.add_slot(
+            "body-cell-status",
+            """<q-td :props="props"><span :class="'status ' + props.value">{{ props.value }}</span></q-td>""",
+        )
+        table.on("request", lambda event: show(event.args["pagination"]))
+        table.on("rowClick", open_row, [[], ["number"], None])
+    show(table.pagination)
