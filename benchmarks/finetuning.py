@@ -10,7 +10,7 @@ import torch
 from facenet3d import Pipeline, anatomy
 from facenet3d.cli import main as facenet3d
 from facenet3d.evaluation.cases import folder_cases
-from facenet3d.formats.landmarks import landmark_table_bytes
+from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch

@@ -1,6 +1,13 @@
 """Meshes and strategies that several tests use."""
 
 import csv
+import json
+import os
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -8,8 +15,10 @@ import trimesh
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from facenet3d.cli import main
 from facenet3d.geometry.mesh import MeshBatch
 
+RELEASED = Path(__file__).with_name("released") / "0.1.0"
 seeds = st.integers(0, 2**31)
 
 
@@ -40,3 +49,52 @@ def mean_distance(one, other):
     shared = [name for name in one if one[name] is not None and other.get(name) is not None]
     assert len(shared) >= 5
     return np.mean([np.linalg.norm(one[name] - other[name]) for name in shared])
+
+
+def glb(scene):
+    """A GLB file of this JSON, with no data."""
+    text = json.dumps(scene).encode()
+    return b"glTF" + struct.pack("<3I", 2, 20 + len(text), len(text)) + b"JSON" + text
+
+
+def analyze(*words, out):
+    return main(["analyze", *map(str, words), "--out", str(out)])
+
+
+def cohort(out):
+    return {row["scan"]: row for row in rows(out / "cohort.csv")}
+
+
+def junk(*paths):
+    """Files that fail at once, for tests about names."""
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("junk")
+
+
+def points(out):
+    return {
+        (row["scan"], row["landmark"]): np.array([row[a] or 0 for a in "xyz"], float)
+        for row in rows(out / "landmarks.csv")
+    }
+
+
+def assert_same_landmarks(out, reference):
+    found, expected = points(out), points(reference)
+    assert found.keys() == expected.keys() and max(np.linalg.norm(found[key] - expected[key]) for key in found) < 0.02
+
+
+def started(*words, out, environment=None):
+    command = [sys.executable, "-m", "facenet3d", "analyze", *words, "--out", out]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment)
+
+
+def wait_for_results(process, out, count):
+    while len(list(out.glob("scans/*/face.ply"))) < count:
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.02)
+
+
+def fragile(number):
+    """Kills its process on a 3."""
+    return os._exit(9) if number == 3 else number

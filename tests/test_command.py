@@ -9,29 +9,14 @@ from urllib.parse import unquote
 import numpy as np
 import pytest
 import trimesh
-from shapes import mean_distance, rows
+from shapes import analyze, cohort, junk, mean_distance, rows
 
 from facenet3d.cli import main
 from facenet3d.cohort.folder import OutputFolder
-from facenet3d.formats.landmarks import read_landmarks
+from facenet3d.formats.landmarks.files import read_landmarks
 
 CONTRACT = """scan source sha256 status reason mm_per_unit plane_nx plane_ny plane_nz plane_d pd_mm rd_mm ad_deg
 alpha_deg dp_mm beta_deg cleft_type cleft_side severity severity_source model_version"""
-
-
-def analyze(*words, out):
-    return main(["analyze", *map(str, words), "--out", str(out)])
-
-
-def cohort(out):
-    return {row["scan"]: row for row in rows(out / "cohort.csv")}
-
-
-def junk(*paths):
-    """Files that fail at once, for tests about names."""
-    for path in paths:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("junk")
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +155,7 @@ def test_a_wrong_call_exits_with_2_and_writes_nothing(tmp_path, monkeypatch, cap
 def test_someone_elses_tables_and_another_runs_folder_are_left_alone(tmp_path):
     junk(tmp_path / "a.obj", tmp_path / "landmarks.csv")
     assert analyze(tmp_path / "a.obj", out=tmp_path) == 2 and (tmp_path / "landmarks.csv").read_text() == "junk"
-    with OutputFolder.open(tmp_path / "out"):
+    with OutputFolder(tmp_path / "out").locked():
         assert analyze(tmp_path / "a.obj", out=tmp_path / "out") == 2
 
 

@@ -8,8 +8,10 @@ from shapes import mean_distance
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from facenet3d import Pipeline
-from facenet3d.findings import Centred
 from facenet3d.geometry import neighbours
+from facenet3d.inputs import Centred
+from facenet3d.landmarks import network
+from facenet3d.registration import allen
 from facenet3d.settings import Settings
 
 WAITS = (
@@ -79,3 +81,37 @@ def test_the_gpus_neighbour_search_gives_the_kd_trees_result(pipeline, infants, 
 def test_cuda_gives_the_cpus_results(infants, results):
     for name, found in zip(infants, Pipeline.load(device="cuda")([scan for scan, _ in infants.values()]), strict=True):
         assert_same(found, results[name], 0.05)
+
+
+def test_the_loop_that_a_cuda_graph_captures_neither_waits_nor_copies_from_the_host(pipeline, infants, monkeypatch):
+    calls, operations = [], []
+    monkeypatch.setattr(
+        allen.descend, "function", lambda *given, run=allen.descend.function: calls.append(given) or run(*given)
+    )
+    pipeline([infants["control"][0]])
+    monkeypatch.undo()
+
+    class Noting(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            operations.append(operation.overloadpacket.__name__)
+            return operation(*args, **(kwargs or {}))
+
+    with torch.inference_mode(), Noting():
+        allen.descend(*calls[0])
+    assert len(operations) > 100 and not {*WAITS, "lift_fresh", "_to_copy"} & set(operations)
+
+
+def test_half_precision_in_the_landmark_network_leaves_the_landmarks_in_place(pipeline, infants, results, monkeypatch):
+    monkeypatch.setattr(network, "network_precision", lambda device: torch.autocast(device.type, torch.float16))
+    found = pipeline([infants["left_cleft"][0]])[0]
+    assert mean_distance(found.landmarks, results["left_cleft"].landmarks) > 1e-5
+    assert_same(found, results["left_cleft"], 0.02)
+
+
+def test_the_thesiss_variants_make_no_tensor_without_a_device_and_ignore_their_batch(infants):
+    scans = [infants["control"][0], infants["left_cleft"][0]]
+    for midplane in ("learning", "mirror"):
+        pipeline = Pipeline.load(device="cpu", preset="thesis", midplane=midplane, batch_size=2)
+        with torch.device("meta"):
+            found = pipeline(scans)
+        assert_same(found[1], pipeline(scans[1:])[0], 0.02)

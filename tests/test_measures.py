@@ -17,7 +17,7 @@ from facenet3d.measures.asymmetry import measure_asymmetry
 from facenet3d.measures.catalogue import MEASURES, Face
 from facenet3d.measures.grid import AXIS_Z
 from facenet3d.measures.lip_gap import lip_gap
-from facenet3d.midplane.mirror import Voters, refine_by_mirroring
+from facenet3d.midplane.refinement import Voters, refine_by_mirroring
 from facenet3d.simulation.range_image import grid_faces
 
 STILL = Similarity(torch.eye(3)[None], torch.ones(1), torch.zeros(1, 3))
@@ -104,7 +104,7 @@ def test_signs_and_values_in_a_left_cleft():
 def test_the_apex_follows_the_tip_wherever_the_guess_was(shift):
     nose = cylinder(lambda a, y: 1 + 0.2 * np.exp(-25 * (a**2 + y**2)))
     nose.vertices[:, 0] += shift
-    assert float(apex_x(batch([nose]), tensor([[0, 0, 0.2]]), torch.ones(1))) == pytest.approx(shift, abs=0.002)
+    assert float(apex_x(batch([nose]), tensor([[0, 0, 0.2]]), torch.ones(1), 0.003)) == pytest.approx(shift, abs=0.002)
 
 
 @pytest.mark.parametrize("turn", [(0, 0.04, -0.03), (0, -0.02, 0.05)])
@@ -117,7 +117,7 @@ def test_the_mirror_plane_is_found_despite_a_lump(turn):
     some, normals = meshes.vertices[None, ::13], vertex_normals(meshes.vertices, meshes.faces)[None, ::13]
     pair = pose(tensor([[[0.3, 0, 0], [-0.3, 0, 0]]]))
     skin, landmarks = Voters(some, normals, torch.ones(some.shape[:2])), Voters(pair, pair.flip(1), torch.ones(1, 2))
-    plane = refine_by_mirroring(Surface(meshes, 40_000), skin, landmarks, (0.08, 0.05, 0.03, 0.02, 0.02))
+    plane, _ = refine_by_mirroring(Surface(meshes, 40_000), skin, landmarks, (0.08, 0.05, 0.03, 0.02, 0.02))
     assert angle_deg(plane.normal, pose.rotation[..., 0]) < 0.1
     assert plane.face_frame()(pose(tensor([[[0, 0, 0]]])))[..., 0].abs() < 0.001
 

@@ -1,65 +1,14 @@
 """By default no command connects to anything, and a wandb run holds nothing of the user's machine."""
 
-import os
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
-import pytest
+from shapes import cohort
 
 from facenet3d import Pipeline
 
 ROOT = Path(__file__).parents[1]
-# Runs in every Python process, and notes each attempt to reach a network address.
-WATCHER = """
-import os, sys
-
-def watch(event, args):
-    to_an_address = event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple)
-    if to_an_address or event in ("socket.getaddrinfo", "socket.gethostbyname"):
-        with open(os.environ["ATTEMPTS"], "a") as log:
-            print(event, args, file=log)
-        raise OSError("the test forbids this")
-
-sys.addaudithook(watch)
-"""
-
-
-class Watched:
-    """Python is watched from inside. wandb's own program is not Python, so its server and proxy are a local trap."""
-
-    def __init__(self, folder, trap):
-        self.folder, self.trap = folder, trap
-        (folder / "sitecustomize.py").write_text(WATCHER)
-        address = f"http://127.0.0.1:{trap.getsockname()[1]}"
-        self.environment = {
-            key: value for key, value in os.environ.items() if not key.upper().startswith(("WANDB", "NO_PROXY"))
-        }
-        self.environment |= dict.fromkeys(
-            ("WANDB_BASE_URL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), address
-        )
-        self.environment |= {"PYTHONPATH": str(folder), "ATTEMPTS": str(folder / "attempts"), "WANDB_API_KEY": "0" * 40}
-
-    def run(self, *words):
-        return subprocess.run(
-            [sys.executable, *words], cwd=self.folder, env=self.environment, capture_output=True, text=True
-        )
-
-    def attempts(self):
-        found = log.read_text().splitlines() if (log := self.folder / "attempts").exists() else []
-        try:
-            self.trap.accept()[0].close()
-        except BlockingIOError:
-            return found
-        return [*found, "trap"]
-
-
-@pytest.fixture
-def watched(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as trap:
-        trap.setblocking(False)
-        yield Watched(tmp_path, trap)
 
 
 def test_both_watchers_notice_a_connection(watched):
@@ -76,6 +25,23 @@ def test_analysis_simulation_and_evaluation_stay_offline(watched):
         [ROOT / "evaluate.py", "experiment=smoke", "scans=1"],
     ):
         assert (done := watched.run(*words)).returncode == 0, done.stderr
+    assert watched.attempts() == []
+
+
+def test_the_commands_on_results_and_the_thesiss_system_stay_offline(watched, out):
+    (watched.folder / "pairs.csv").write_text("subject,before,after\na,left1,control0\n")
+    for words in (
+        ["compare", out, "--pairs", "pairs.csv", "--out", "compared"],
+        ["morphometrics", out, "--out", "shapes"],
+        ["landmarks", out, "--to", "tps", "--out", "tps"],
+        ["analyze", out / "scans/left1/face.ply", "--out", "thesis", "preset=thesis"],
+        ["evaluate", "experiment=figure_8_8", "scans=1", "preset=default"],
+        ["train", "experiment=ranking", f"results={out}", "manifest=ranks.csv", "ranker=svr"],
+    ):
+        (watched.folder / "ranks.csv").write_text(
+            "scan,rank\n" + "".join(f"{n},{k}\n" for k, n in enumerate(cohort(out), 1))
+        )
+        assert (done := watched.run("-m", "facenet3d", *words)).returncode == 0, done.stderr
     assert watched.attempts() == []
 
 

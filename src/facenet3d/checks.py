@@ -21,6 +21,8 @@ NO_CLEFT_PROBABILITY = 0.3
 
 #: Without the landmark network, a nose tip this far from the plane is taken for a cleft on the other side.
 CLEFT_TIP_DEVIATION = 0.04
+#: A gap this wide on average, on the other side of a cleft lip, is taken for a second cleft.
+SECOND_GAP = 0.006
 _LOST_MARKER = 0.2
 _CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
 _NOSE = anatomy.indices("prn al")
@@ -45,6 +47,11 @@ _LIMITS: dict[str, tuple[float, float, str]] = {
     "hole_in_nose_or_lip": (-torch.inf, 0.15, "the scan has a large hole over the nose or upper lip"),
     # No cleft takes the philtrum, so a gap there is a hole.
     "philtrum_covered": (0.4, torch.inf, "the scan has a hole in the middle of the upper lip"),
+    "second_gap": (
+        0,
+        SECOND_GAP,
+        "a gap in the other side of the lip was taken for a second cleft; check that it is no hole",
+    ),
     "object_on_face": (0, 0.004, "something lies over the nose or mouth"),
     "mouth_opening": (-torch.inf, 0.3, "the mouth is wide open, which changes the lip and nose"),
     "strangeness": (0, 0.018, "the template fits this face poorly"),

@@ -14,6 +14,7 @@ from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.landmarks.network import Landmarks
 from facenet3d.landmarks.placing import with_whole_bows
+from facenet3d.measures.lip_gap import lip_gap
 from facenet3d.midplane.plane import Midplane
 from facenet3d.models.bundle import Bundle
 from facenet3d.result import Mesh, Plane, Result, Surfaces
@@ -108,7 +109,9 @@ class Remeasurer:
         with arithmetic(_CPU):
             plane, on_surface = self.midplane(corrections.plane), torch.from_numpy(self.surfaces.on_surface)[None]
             to_face = plane.face_frame()
-            (figures,) = Figures.of(measure_faces(self.bundle.ranker, self.surface, to_face, *self._landmarks(result)))
+            own, reported = self._landmarks(result)
+            gaps = lip_gap(to_face.move(self.surface.meshes), to_face(own.points))
+            (figures,) = Figures.of(measure_faces(self.bundle.ranker, self.surface, to_face, own, reported, gaps))
             distances = asymmetry_map(
                 self.surface, self.unit(self.surfaces.registered.vertices)[None], on_surface, plane
             )

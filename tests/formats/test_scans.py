@@ -1,14 +1,15 @@
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
 import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
-from shapes import rotation, sphere
+from shapes import glb, rotation, sphere
 
 from facenet3d.errors import ScanError
-from facenet3d.formats import scans
+from facenet3d.formats import limits
 from facenet3d.formats.obj import read_obj
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.scans import ScanFile, scan_from_arrays
@@ -16,6 +17,10 @@ from facenet3d.formats.scans import ScanFile, scan_from_arrays
 BALL = sphere(10, 2)
 SQUARE = "v 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\n"
 CLEAN = SQUARE + "f 1 2 3\nf 1 3 4\n"
+
+
+def in_memory(suffix, content):
+    return ScanFile(Path(f"scan{suffix}"), content)
 
 
 def triangles(vertices, faces):
@@ -57,7 +62,7 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(suffix, place, junk
     content = content.encode() if isinstance(content, str) else content
     at = int(place * len(content))
     try:
-        scan = ScanFile(suffix, content[:at] + junk + (b"" if cut else content[at + len(junk) :])).parse()
+        scan = in_memory(suffix, content[:at] + junk + (b"" if cut else content[at + len(junk) :])).parse()
     except ScanError as error:
         assert str(error)
     else:
@@ -85,7 +90,7 @@ def test_every_format_gives_the_welded_mesh(tmp_path, suffix, options):
 def test_glb_node_transforms_are_applied():
     matrix = np.block([[rotation(0), np.full((3, 1), 5)], [0, 0, 0, 1]])
     (scene := trimesh.Scene()).add_geometry(BALL, transform=matrix)
-    scan = ScanFile(".glb", scene.export(file_type="glb")).parse()
+    scan = in_memory(".glb", scene.export(file_type="glb")).parse()
     np.testing.assert_allclose(scan.vertices, trimesh.transform_points(BALL.vertices, matrix), atol=1e-4)
 
 
@@ -108,8 +113,8 @@ def test_a_stray_nan_vertex_costs_only_its_triangles():
         (".ply", BALL.export(file_type="ply")[:-100], "cut short"),
         (".ply", BALL.export(file_type="ply", encoding="ascii").rsplit(b"\n", 30)[0], "cut short"),
         (".ply", trimesh.PointCloud(BALL.vertices).export(file_type="ply"), "no triangles"),
-        (".stl", bytes(80) + (10**9).to_bytes(4, "little"), "no mesh|damaged"),
-        (".glb", b'glTF{"extensionsRequired":["KHR_draco_mesh_compression"]}', "compressed"),
+        (".stl", bytes(80) + (10**9).to_bytes(4, "little"), "limit"),
+        (".glb", glb({"extensionsRequired": ["KHR_draco_mesh_compression"]}), "compressed"),
         (".tsb", b"x", "export the scan as OBJ"),
         (".txt", b"x", r"\.obj"),
     ],
@@ -117,12 +122,12 @@ def test_a_stray_nan_vertex_costs_only_its_triangles():
 )
 def test_a_bad_file_is_refused_with_its_cause(suffix, content, cause):
     with pytest.raises(ScanError, match=cause):
-        ScanFile(suffix, content).parse()
+        in_memory(suffix, content).parse()
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (path := tmp_path / "huge.obj").open("wb") as file:
-        file.truncate(scans.LARGEST_FILE_BYTES + 1)
+        file.truncate(limits.LARGEST_FILE_BYTES + 1)
     with pytest.raises(ScanError, match="limit"):
         ScanFile.open(path)
 
@@ -133,11 +138,11 @@ def test_written_ply_opens_in_trimesh_with_its_flag():
     mesh = trimesh.load_mesh(io.BytesIO(content), "ply", process=False)
     np.testing.assert_allclose(mesh.triangles, BALL.triangles, atol=1e-5)
     assert (mesh.metadata["_ply_raw"]["vertex"]["data"]["on_surface"] == flag).all()
-    assert ScanFile(".ply", content).parse().space == "RAS"
+    assert in_memory(".ply", content).parse().space == "RAS"
 
 
 def test_what_programs_add_around_a_mesh_does_not_matter():
     comments = "comment TextureFile Müller.jpg\ncomment element size 100000\nelement vertex".encode("latin-1")
     ply = BALL.export(file_type="ply", encoding="ascii").replace(b"element vertex", comments)
-    for file in (ScanFile(".ply", ply), ScanFile(".stl", BALL.export(file_type="stl") + b"\r\n")):
+    for file in (in_memory(".ply", ply), in_memory(".stl", BALL.export(file_type="stl") + b"\r\n")):
         assert len(file.parse().faces) == len(BALL.faces)

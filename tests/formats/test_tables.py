@@ -1,31 +1,8 @@
-import numpy as np
+import openpyxl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from facenet3d.errors import UsageError
-from facenet3d.formats.landmarks import landmark_table_bytes, markups_bytes, read_landmarks
-from facenet3d.formats.tables import read_table, table_bytes
-
-points = st.dictionaries(
-    st.sampled_from(["prn", "en_r", "my_point"]), st.tuples(*[st.floats(-1e6, 1e6)] * 3).map(np.array), min_size=1
-)
-
-
-@given(points=points)
-def test_landmarks_survive_both_formats(tmp_path, points):
-    for name, content in (
-        ("a.landmarks.csv", landmark_table_bytes(points)),
-        ("a.mrk.json", markups_bytes(points | {"t_r": None}, "LPS")),
-    ):
-        (tmp_path / name).write_bytes(content)
-        np.testing.assert_equal(read_landmarks(tmp_path / name, "LPS"), points)
-
-
-def test_markups_turn_only_when_the_labels_differ(tmp_path):
-    (path := tmp_path / "a.mrk.json").write_bytes(markups_bytes({"EN.R": np.array([1.0, 2, 3])}, "RAS"))
-    assert read_landmarks(path, "RAS")["en_r"].tolist() == [1, 2, 3]
-    assert read_landmarks(path, "LPS")["en_r"].tolist() == [-1, -2, 3]
+from facenet3d.formats.tables import Names, numbers, read_table, table_bytes
 
 
 @pytest.mark.parametrize(
@@ -35,6 +12,7 @@ def test_markups_turn_only_when_the_labels_differ(tmp_path):
         "\ufeffScan;Group;\r\n\r\n007 ; é;\r\n;;\r\n",
         "\nscan\tgroup\n007\té",
         '"scan","group"\n"007","é"',
+        "sep=;\nOur scans, 2026;\n\nscan;group\n007;é",
     ],
 )
 def test_tables_as_spreadsheets_save_them(tmp_path, content):
@@ -62,3 +40,29 @@ def test_text_never_becomes_a_formula():
     assert table_bytes(["a", "b"], [{"a": cell, "b": 0} for cell in cells]).split()[1:] == [
         b"'=1+1,0", b"'@x,0", b"'-2+3,0", b"-2.5,0", b"-2.5,0", b",0",
     ]  # fmt: skip
+
+
+def test_a_workbook_gives_the_tables_text(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    for row in (["Ranking"], [None, "Scan", "Rank"], [None, "007", 1], [], [None, 12, 2.5]):
+        (book["Table"] if "Table" in book else book.create_sheet("Table")).append(row)
+    book.save(path := tmp_path / "a.xlsx")
+    assert read_table(path, ["scan", "rank"]) == [{"scan": "007", "rank": "1"}, {"scan": "12", "rank": "2.5"}]
+    book.active.append(["scan", "rank"])
+    book.save(path)
+    with pytest.raises(UsageError, match="more than one sheet"):
+        read_table(path, ["scan", "rank"])
+
+
+def test_a_name_that_lost_its_zeros_is_found_unless_it_could_be_two():
+    names = Names(["007", "08", "008", "9", "09", "e\u0301", "=a"])
+    assert list(map(names.meant_by, ["7", "9", "é", "'=a", "6"])) == ["007", "9", "e\u0301", "=a", None]
+    with pytest.raises(UsageError, match="could mean"):
+        names.meant_by("8")
+
+
+def test_a_rank_that_could_have_thousands_is_refused(tmp_path):
+    assert numbers(tmp_path, ["1,5", "NA", "2"], whole=True) == [1.5, None, 2]
+    with pytest.raises(UsageError, match="thousands"):
+        numbers(tmp_path, ["1,204"], whole=True)

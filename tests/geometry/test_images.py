@@ -15,7 +15,7 @@ from facenet3d.geometry.rendering import BACKGROUND, look_up, pixel_centres, ras
 
 @pytest.mark.parametrize("chunk", [10**6, 500])
 def test_spheres_have_their_analytic_depth_whatever_the_winding(device, chunk, monkeypatch):
-    monkeypatch.setattr(rendering, "_PAIRS_PER_CHUNK", chunk)
+    monkeypatch.setattr(rendering, "_PAIRS_PER_CHUNK", {device.type: chunk})
     inward = sphere(0.5)
     inward.invert()
     depth = rasterize(batch([sphere(0.9, 5), inward], device), 64).depth

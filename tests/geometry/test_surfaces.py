@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from facenet3d.geometry.closest import Surface, closest_barycentric
 from facenet3d.geometry.clusters import largest_clusters
-from facenet3d.geometry.curvature import gaussian_curvature, sharpest_turn_deg
+from facenet3d.geometry.curvature import curvatures, sharpest_turn_deg
 from facenet3d.geometry.mesh import vertex_normals
 from facenet3d.geometry.neighbours import neighbour_search, tiled_search
 from facenet3d.geometry.sampling import sample_surface
@@ -73,15 +73,13 @@ def test_distances_to_spheres(device):
 
 def test_gaussian_curvature_of_sphere_and_saddle(device):
     ball = tensor(sphere(2).vertices, device)[None]
-    curvature = gaussian_curvature(ball, ball / 2, neighbour_search(ball)(ball, 8))
+    curvature = curvatures(ball, ball / 2, neighbour_search(ball)(ball, 8))[1]
     assert_close(curvature, torch.full_like(curvature, 0.25), atol=1e-3, rtol=0)
 
     x, y = np.mgrid[-0.02:0.02:9j, -0.02:0.02:9j].reshape(2, -1)
     saddle = tensor([np.stack([x, y, 3 * x * y], 1)], device)
     normals = torch.nn.functional.normalize(tensor([np.stack([-3 * y, -3 * x, 1 + 0 * x], 1)], device), dim=2)
-    assert gaussian_curvature(saddle, normals, neighbour_search(saddle)(saddle, 9))[0, 40].item() == pytest.approx(
-        -9, 0.01
-    )
+    assert curvatures(saddle, normals, neighbour_search(saddle)(saddle, 9))[1][0, 40].item() == pytest.approx(-9, 0.01)
 
 
 def test_a_crease_turns_the_normal_by_its_dihedral_angle(device):

@@ -8,6 +8,7 @@ from facenet3d.formats.truth import Truth
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.measures.asymmetry import measure_asymmetry
 from facenet3d.measures.catalogue import MEASURES, Face, needed_landmarks
+from facenet3d.measures.lip_gap import lip_gap
 from facenet3d.midplane.plane import Midplane
 from facenet3d.models.ranker import Ranker
 from facenet3d.ranking.features import rank_features
@@ -63,6 +64,8 @@ def reference_measures(result: Result, truth: Truth, ranker: Ranker) -> dict[str
         if needed_landmarks(name) <= truth.landmarks.keys() and (plane or not measure.uses_plane)
     }
     if "cleft_extent" in truth.dense:
-        features = rank_features(face, torch.from_numpy(truth.dense["cleft_extent"])[None])
+        features = rank_features(
+            face, lip_gap(to_face.move(crop), points), torch.from_numpy(truth.dense["cleft_extent"])[None]
+        )
         values["severity"] = float(ranker.severity(features.to(ranker.reference.device)))
     return {name: value for name, value in values.items() if np.isfinite(value)}

@@ -13,7 +13,7 @@ from torch import Tensor
 from facenet3d import anatomy
 from facenet3d.geometry.closest import dot
 from facenet3d.geometry.filters import dilate
-from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
+from facenet3d.geometry.mesh import MeshBatch, sum_by, take
 from facenet3d.geometry.rendering import look_up
 from facenet3d.geometry.topology import connected_components, orient
 from facenet3d.landmarks.network import Sighted
@@ -86,8 +86,7 @@ def crop_face(meshes: MeshBatch, landmarks: Sighted) -> Crop:
     meshes, kept = meshes.select(take(vote, meshes.faces).sum(1) > 0)
     corner = take(kept, meshes.faces[:, 0])
 
-    vectors = area_vectors(meshes.corners())
-    area = vectors.norm(dim=1)
+    vectors, area = meshes.area_rows.T, meshes.areas()
     piece, flip = orient(meshes.faces, dot(vectors, take(toward, corner)) / area.clamp_min(1e-12))
     piece_area, piece_vote = take(sum_by(torch.stack([area, area * take(vote, corner)], 1), piece, len(piece)), piece).T
     keep = (piece_area > LARGE_PIECE_AREA) | (piece_vote > _SURE_VOTE * piece_area)

@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from facenet3d import anatomy
-from facenet3d.geometry.closest import dot
 from facenet3d.geometry.clusters import largest_clusters
 from facenet3d.geometry.filters import dilate
 from facenet3d.geometry.mesh import MeshBatch, gather_rows, take
@@ -93,12 +92,12 @@ def _denser_near(
     meshes: MeshBatch, centres: Float[Tensor, "B C 3"], radii: Tensor, gains: Tensor
 ) -> Float[Tensor, " F"]:
     """A sampling density that is each ball's gain inside it, and falls off quickly outside."""
-    a, b, c = meshes.corners().unbind(1)
-    middles, density = (a + b + c) / 3, torch.zeros_like(a[:, 0])
+    middles = meshes.corner_rows.sum(1) / 3
+    density = torch.zeros_like(middles[0])
     for ball in torch.cat([centres, radii[..., None], gains[..., None]], 2).unbind(1):
-        ball = ball if meshes.size == 1 else take(ball, meshes.face_owner)
-        offset = middles - ball[:, :3]
-        density += ball[:, 4] / (1 + (dot(offset, offset) / ball[:, 3].square()).square())
+        ball = (ball if meshes.size == 1 else take(ball, meshes.face_owner)).T
+        x, y, z = (middles - ball[:3]).square_()
+        density += ball[4] / ((x + y + z) / ball[3].square()).square_().add_(1)
     return density
 
 

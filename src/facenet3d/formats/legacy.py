@@ -47,6 +47,8 @@ def read_legacy(path: Path, content: bytes) -> tuple[np.ndarray, np.ndarray]:
             timeout=_PATIENCE_S,
             check=True,
         )
+        if suffix == ".vtk" and b"Error reading" in done.stderr:  # It goes on with what it has read.
+            raise subprocess.SubprocessError
     except subprocess.SubprocessError as error:
         raise ScanError(f"the file is damaged, cut short, or an unusual kind of {suffix}") from error
     arrays = io.BytesIO(done.stdout)

@@ -1,5 +1,6 @@
 """What is known to be true of a scan, and the labelled folder that holds it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -50,7 +51,11 @@ def _truth_rows(path: Path) -> dict[str, Any]:
 
 
 def _specimens(path: Path) -> dict[str, Any]:
-    return {} if path.with_name(OUTPUT_INDEX).exists() else {each.name: each for each in read_specimens(path)}
+    """Each name's entries. There should be one."""
+    entries = defaultdict(list)
+    for each in () if path.with_name(OUTPUT_INDEX).exists() else read_specimens(path):
+        entries[each.name].append(each)
+    return entries
 
 
 @lru_cache(maxsize=8)
@@ -80,7 +85,9 @@ def _landmarks_of(scan: Path, space: str) -> Points:
     for ending in LANDMARK_ENDINGS:
         for path in filter(Path.is_file, (scan.with_name(scan.stem + each) for each in (ending, ending.upper()))):
             return read_landmarks(path, space)
-    for path, specimen in _entries_above(scan, _LANDMARK_TABLES, _specimens):
+    for path, (specimen, *others) in _entries_above(scan, _LANDMARK_TABLES, _specimens):
+        if others:
+            raise UsageError(f"{path} lists {specimen.name!r} more than once")
         return named_points(path, specimen, space)
     return {}
 

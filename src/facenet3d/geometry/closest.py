@@ -20,9 +20,10 @@ def dot(a: Float[Tensor, "... 3"], b: Float[Tensor, "... 3"]) -> Float[Tensor, "
 
 def closest_barycentric(points: Float[Tensor, "... 3"], corners: Float[Tensor, "... 3 3"]) -> Tensor:
     """Barycentric coordinates (..., 3) of each triangle's closest point to each point."""
-    a, b, c = corners.unbind(-2)
-    ab, ac, ap = b - a, c - a, points - a
-    bb, bc, cc, pb, pc = dot(ab, ab), dot(ab, ac), dot(ac, ac), dot(ap, ab), dot(ap, ac)
+    # With the coordinates first, arithmetic on CPU is several times faster.
+    a, b, c = corners.movedim((-2, -1), (0, 1)).contiguous()
+    ab, ac, ap = b - a, c - a, points.expand(corners[..., 0, :].shape).movedim(-1, 0).contiguous() - a
+    bb, bc, cc, pb, pc = ((one * other).sum(0) for one, other in ((ab, ab), (ab, ac), (ac, ac), (ap, ab), (ap, ac)))
 
     def squared_distance(u: Tensor, v: Tensor) -> Tensor:  # less the constant |ap|²
         return u * (u * bb + 2 * (v * bc - pb)) + v * (v * cc - 2 * pc)
@@ -76,6 +77,8 @@ class Surface:
         squares, best = dot(offsets, offsets).min(-1)
 
         def chosen(values: Tensor) -> Tensor:
+            if candidates == 1:
+                return values[:, :, 0]
             return gather_rows(values.flatten(0, 1), best.flatten()).unflatten(0, best.shape)
 
         normals = normalize(area_vectors(chosen(corners)), dim=-1)

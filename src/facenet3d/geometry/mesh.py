@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 from typing import Self
 
@@ -13,7 +14,8 @@ from torch.nn.functional import normalize
 
 def take(values: Tensor, index: Tensor) -> Tensor:
     """`values[index]` by `index_select`, which is several times faster on CPU."""
-    return values.index_select(0, index.reshape(-1)).reshape(index.shape + values.shape[1:])
+    rows = values.flatten(1) if values.ndim > 2 and values.is_contiguous() else values
+    return rows.index_select(0, index.reshape(-1)).reshape(index.shape + values.shape[1:])
 
 
 def gather_rows(values: Tensor, index: Tensor) -> Tensor:
@@ -83,8 +85,21 @@ class MeshBatch:
     def corners(self) -> Float[Tensor, "F 3 3"]:
         return take(self.vertices, self.faces)
 
+    @cached_property
+    def corner_rows(self) -> Float[Tensor, "axis corner F"]:
+        """The corners with the faces last, in which order arithmetic on CPU is several times faster."""
+        corners = self.faces.T.contiguous()
+        return torch.stack([take(axis, corners) for axis in self.vertices.T.contiguous()])
+
+    @cached_property
+    def area_rows(self) -> Float[Tensor, "axis F"]:
+        """`area_vectors`, with the faces last."""
+        (ux, vx), (uy, vy), (uz, vz) = (axis[1:] - axis[0] for axis in self.corner_rows)
+        return torch.stack([uy * vz - uz * vy, uz * vx - ux * vz, ux * vy - uy * vx]).mul_(0.5)
+
     def areas(self) -> Float[Tensor, " F"]:
-        return area_vectors(self.corners()).norm(dim=-1)
+        x, y, z = self.area_rows
+        return (x * x + y * y + z * z).sqrt_()
 
     def with_vertices(self, vertices: Float[Tensor, "V 3"]) -> Self:
         return replace(self, vertices=vertices)

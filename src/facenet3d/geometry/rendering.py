@@ -14,8 +14,8 @@ from facenet3d.geometry.mesh import MeshBatch, take
 
 #: The depth of a pixel that shows nothing. Whatever lies behind it is not drawn.
 BACKGROUND = -8.0
-# Triangle-pixel pairs tested at once; this bounds memory whatever the triangles' size.
-_PAIRS_PER_CHUNK = 2_000_000
+# Triangle-pixel pairs tested at once: on CPU what fits the cache. This bounds memory whatever the triangles' size.
+_PAIRS_PER_CHUNK = {"cpu": 2**16, "cuda": 2**25}
 # Slack in barycentric coordinates, so that rounding leaves no pinholes along shared edges.
 _EDGE_SLACK = 1e-4
 
@@ -62,47 +62,51 @@ def rasterize(meshes: MeshBatch, size: int, near: float = -BACKGROUND) -> Raster
     if uses_pytorch3d():
         return _rasterize_by_pytorch3d(meshes, size, near)
     column, row = pixel_coordinates(meshes.vertices, size)
-    corners = meshes.faces.T.contiguous()
-    x, y = take(column, corners), take(row, corners)
+    # A triangle's box holds a pixel centre only if its corners lie between different columns and different rows.
+    across, down = (each.floor().nan_to_num_().clamp_(-1, size - 1).int() + 1 for each in (column, row))
+    a, b, c = take((across << 16) + down, meshes.faces).unbind(1)
+    apart = (a ^ b) | (a ^ c)
+    drawn = torch.minimum(apart >> 16, apart & 0xFFFF).nonzero()[:, 0]
+    corners = take(meshes.faces, drawn).T.contiguous()
+    x, y, z = (take(each, corners) for each in (column, row, meshes.vertices[:, 2].contiguous()))
 
     def span(values: Tensor) -> tuple[Tensor, Tensor]:
-        first = values.amin(0).ceil().clamp(0, size)
-        return first, (values.amax(0).floor().clamp_max(size - 1) - first + 1).clamp_min(0)
+        first = torch.minimum(torch.minimum(values[0], values[1]), values[2]).ceil_().clamp_(0, size)
+        last = torch.maximum(torch.maximum(values[0], values[1]), values[2]).floor_().clamp_max_(size - 1)
+        return first, (last - first + 1).clamp_min_(0).nan_to_num_()
 
     (left, width), (top, height) = span(x), span(y)
-    drawn = (width * height > 0).nonzero()[:, 0]
-    x, y, corners = (each.index_select(1, drawn) for each in (x, y, corners))
-    left, top, width, height = (take(each, drawn) for each in (left, top, width, height))
-    z = take(meshes.vertices[:, 2], corners)
 
     # The barycentric u, v and the depth are affine in a pixel's offset from the corner of the triangle's box.
     ex, ey, ez = x[1:] - x[0], y[1:] - y[0], z[1:] - z[0]
     inverse = 1 / (ex[0] * ey[1] - ex[1] * ey[0])
     ux, uy, vx, vy = ey[1] * inverse, -ex[1] * inverse, -ey[0] * inverse, ex[0] * inverse
     dx, dy = left - x[0], top - y[0]
-    table = [ux, uy, ux * dx + uy * dy, vx, vy, vx * dx + vy * dy, z[0] - BACKGROUND, ez[0], ez[1], width]
     origin = (take(meshes.face_owner, drawn) * size + top.long()) * size + left.long()
-
     counts = (width * height).long()
-    ends = counts.cumsum(0)
-    chunk_sizes = torch.bincount(ends // _PAIRS_PER_CHUNK).tolist()
-    # Positive floats order like their bits, so one integer holds depth and face, and the maximum wins.
-    keys = ends.new_zeros(meshes.size * size * size)
-    for chunk in torch.arange(len(drawn), device=meshes.device).split(chunk_sizes) if chunk_sizes else ():
-        repeats = take(counts, chunk)
-        local = torch.repeat_interleave(repeats)
-        triangle = take(chunk, local)
-        step = torch.arange(len(local), device=meshes.device) - take(repeats.cumsum(0) - repeats, local)
-        ux, uy, u0, vx, vy, v0, z0, zu, zv, wide = (take(each, triangle) for each in table)
-        down = ((step + 0.5) / wide).floor()
-        across = step - down * wide
-        u, v = u0 + ux * across + uy * down, v0 + vx * across + vy * down
-        depth = z0 + zu * u + zv * v
-        inside = (torch.minimum(torch.minimum(u, v), 1 - u - v) >= -_EDGE_SLACK) & (depth > 0)
-        key = (depth.float().view(torch.int32).long() << 32) + take(drawn, triangle) + 1
-        pixel = take(origin, triangle) + (down * size + across).long()
-        keys.scatter_reduce_(0, pixel, key * (inside & (depth <= near - BACKGROUND)), "amax")
+    starts = counts.cumsum(0) - counts
+    table = [ux, uy, ux * dx + uy * dy, vx, vy, vx * dx + vy * dy, z[0] - BACKGROUND, ez[0], ez[1], width]
+    table += [origin, starts, drawn + 1]
+    chunk_sizes = [each for each in torch.bincount(starts // _PAIRS_PER_CHUNK[meshes.device.type]).tolist() if each]
 
+    # Positive floats order like their bits, so one integer holds depth and face, and the maximum wins.
+    keys = counts.new_zeros(meshes.size * size * size)
+    for repeats, *chunk in (
+        zip(*(each.split(chunk_sizes) for each in (counts, *table)), strict=True) if chunk_sizes else ()
+    ):
+        triangle = torch.repeat_interleave(repeats)
+        ux, uy, u0, vx, vy, v0, z0, zu, zv, wide, corner, start, face = (
+            each.index_select(0, triangle) for each in chunk
+        )
+        step = (torch.arange(len(triangle), device=meshes.device) + start[:1] - start).to(wide.dtype)
+        down = (step + 0.5).div_(wide).floor_()
+        across = step.sub_(down * wide)
+        u, v = u0.add_(ux.mul_(across)).add_(uy.mul_(down)), v0.add_(vx.mul_(across)).add_(vy.mul_(down))
+        depth = z0.add_(zu.mul_(u)).add_(zv.mul_(v))
+        inside = (torch.minimum(torch.minimum(u, v), 1 - u - v) >= -_EDGE_SLACK) & (depth > 0)
+        inside &= depth <= near - BACKGROUND
+        key = (depth.float().view(torch.int32).long() << 32).add_(face).mul_(inside)
+        keys.scatter_reduce_(0, corner.add_(down.mul_(size).add_(across).long()), key, "amax")
     keys = keys.view(meshes.size, size, size)
     return Raster((keys >> 32).int().view(torch.float32) + BACKGROUND, (keys & 0xFFFFFFFF) - 1)
 

@@ -29,8 +29,9 @@ class SurfaceSample:
 
 
 def _blend(values: Tensor, corners: Tensor, barycentric: Tensor) -> Tensor:
-    a, b, c = (take(values, corners[..., i]) * barycentric[:, i, None] for i in range(3))
-    return a + b + c
+    corners, shares = corners.movedim(-1, 0).contiguous(), barycentric.T.contiguous()[:, None]
+    blended = [take(channel, corners).mul_(shares) for channel in values.T.contiguous()]
+    return torch.stack([a + b + c for a, b, c in blended], -1)
 
 
 def sample_surface(
@@ -52,6 +53,6 @@ def sample_surface(
     faces = torch.searchsorted(ticks.cumsum(0), wanted, right=True).clamp_max(len(ticks) - 1)
 
     u, v = (steps / _PLASTIC + 0.5).frac().sqrt(), (steps / _PLASTIC**2 + 0.5).frac()
-    barycentric = torch.stack([1 - u, u * (1 - v), u * v], -1).to(meshes.vertices.dtype)
+    barycentric = torch.stack([1 - u, u * (1 - v), u * v]).to(meshes.vertices.dtype).T
     points = _blend(meshes.vertices, take(meshes.faces, faces), barycentric)
     return SurfaceSample(points, faces, barycentric, area.to(points.dtype))

@@ -14,14 +14,13 @@ def half_edges(faces: Int[Tensor, "F 3"]) -> Int[Tensor, "3*F 2"]:
     return torch.stack([faces, faces.roll(-1, 1)], -1).flatten(0, 1)
 
 
-def _edge_keys(halves: Tensor) -> Tensor:
-    start, end = halves.unbind(1)
+def _edge_keys(start: Tensor, end: Tensor) -> Tensor:
     return (torch.minimum(start, end) << 32) + torch.maximum(start, end)
 
 
 def unique_edges(faces: Int[Tensor, "F 3"]) -> tuple[Int[Tensor, "E 2"], Int[Tensor, "F 3"]]:
     """The undirected edges, and for each face the numbers of its three."""
-    keys, inverse = _edge_keys(half_edges(faces)).unique(return_inverse=True)
+    keys, inverse = _edge_keys(*half_edges(faces).T).unique(return_inverse=True)
     return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1), inverse.view(-1, 3)
 
 
@@ -47,12 +46,12 @@ def orient(faces: Int[Tensor, "F 3"], evidence: Float[Tensor, " F"]) -> tuple[In
     Faces that already agree are flipped together, by their summed evidence. Where that is weak, they turn to
     agree with their neighbours. Spreading one winding over the mesh instead would flip half of it at a twist.
     """
-    halves = half_edges(faces)
-    keys, order = _edge_keys(halves).sort()
+    start, end = faces.flatten(), faces.roll(-1, 1).flatten()
+    keys, order = _edge_keys(start, end).sort()
     same = torch.nn.functional.pad(keys[1:] == keys[:-1], (1, 1))
     shared = (same[1:-1] & ~same[:-2] & ~same[2:]).nonzero()[:, 0]  # by exactly two faces
     one, other = take(order, shared), take(order, shared + 1)
-    clash = take(halves[:, 0], one) == take(halves[:, 0], other)
+    clash = take(start, one) == take(start, other)
     one, other = one // 3, other // 3
     patch = connected_components(one, other.where(~clash, one), len(faces))
 
@@ -71,7 +70,7 @@ def merge_vertices(faces: Int[Tensor, "F 3"], group: Int[Tensor, " V"]) -> Int[T
     a, b, c = take(group, faces).unbind(1)
     merged = take(torch.stack([a, b, c], 1), ((a != b) & (b != c) & (c != a)).nonzero()[:, 0])
     low, high = merged.amin(1), merged.amax(1)
-    pair = _edge_keys(torch.stack([low, high], 1)).unique(return_inverse=True)[1]
+    pair = _edge_keys(low, high).unique(return_inverse=True)[1]
     keys, inverse = ((pair << 32) + merged.sum(1) - low - high).unique(return_inverse=True)
     position = torch.arange(len(merged), device=faces.device)
     first = torch.full_like(keys, len(merged)).scatter_reduce_(0, inverse, position, "amin")

@@ -9,6 +9,8 @@ from torch.nn.functional import normalize
 
 from facenet3d.geometry.mesh import MeshBatch, take
 
+_MANY_POINTS = 1000
+
 
 def rotation_from_vector(vector: Float[Tensor, "... 3"]) -> Float[Tensor, "... 3 3"]:
     """Rodrigues' formula: the turn about `vector` by its length in radians."""
@@ -65,6 +67,8 @@ class Similarity:
         return self.rotation * self.scale[..., None, None]
 
     def __call__(self, points: Float[Tensor, "... N 3"]) -> Float[Tensor, "... N 3"]:
+        if points.shape[-2] > _MANY_POINTS:  # On CPU a product is several times faster with the long dimension last.
+            return (self.matrix @ points.mT).add_(self.translation[..., None]).mT
         return points @ self.matrix.mT + self.translation[..., None, :]
 
     def __matmul__(self, first: "Similarity") -> "Similarity":
@@ -84,9 +88,7 @@ class Similarity:
     def move(self, meshes: MeshBatch) -> MeshBatch:
         """Each mesh moved by its own transform, or all by the one that there is."""
         if self.scale.numel() == 1:
-            # On CPU a product is several times faster with the long dimension last.
-            moved = torch.addmm(self.translation.reshape(3, 1), self.matrix.reshape(3, 3), meshes.vertices.T)
-            return meshes.with_vertices(moved.T.contiguous())
+            return meshes.with_vertices(self(meshes.vertices).reshape(-1, 3).contiguous())
         matrix, shift = take(self.matrix, meshes.vertex_owner), take(self.translation, meshes.vertex_owner)
         return meshes.with_vertices((matrix * meshes.vertices[:, None]).sum(-1) + shift)
 

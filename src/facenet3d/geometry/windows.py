@@ -10,7 +10,6 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from facenet3d.geometry.closest import dot
 from facenet3d.geometry.mesh import gather_rows, take
 
 #: Turns squared distances, as shares of the squared radius, into weights. It may overwrite them.
@@ -28,6 +27,14 @@ def hamming(squares: Tensor) -> Tensor:
     return squares.clamp(0, 1).sqrt_().mul_(torch.pi).cos_().mul_(0.46).add_(0.54).mul_(squares.le_(1))
 
 
+def _argsort_rows(values: Tensor) -> Tensor:
+    """Nearly exact, which is enough for tiles: torch sorts one long row of integers fastest."""
+    low, high = values.aminmax(dim=-1, keepdim=True)
+    rows = torch.arange(low.numel(), device=values.device).view_as(low)
+    keys = ((values - low) / (high - low).clamp_min(1e-30) * (2**20 - 1)).long() + (rows << 20)
+    return keys.flatten().argsort().view_as(values) - rows * values.shape[-1]
+
+
 def _tiles(points: Float[Tensor, "B N 3"]) -> Int[Tensor, "B tiles size"]:
     """Halves the points along their longest side, again and again. Numbers from N on are padding."""
     count = points.shape[1]
@@ -37,7 +44,7 @@ def _tiles(points: Float[Tensor, "B N 3"]) -> Int[Tensor, "B tiles size"]:
         tiles = gather_rows(points, order % count).mT.contiguous()
         longest = (tiles.amax(3) - tiles.amin(3)).argmax(2)
         along = tiles.take_along_dim(longest[..., None, None], 2)[:, :, 0]
-        order = order.gather(2, along.argsort(2)).unflatten(2, (2, -1)).flatten(1, 2)
+        order = order.gather(2, _argsort_rows(along)).unflatten(2, (2, -1)).flatten(1, 2)
     return order
 
 
@@ -59,7 +66,7 @@ def window_sums(
     # A last tile of zeros fills up the shorter lists of neighbouring tiles.
     held = (gather_rows(values, order % count) * (order < count)[..., None]).flatten(0, 1)
     held = torch.cat([held, torch.zeros_like(held[:1])])
-    sums = values.new_empty(len(radii), len(tiles), size, values.shape[2])
+    sums = values.new_empty(len(radii), len(tiles), size * values.shape[2])
     for radius, out in zip(radii, sums, strict=True):
         own, other = (gaps <= radius**2).nonzero().unbind(1)
         lengths = torch.bincount(own)
@@ -76,9 +83,9 @@ def window_sums(
             # Measuring from a point of the tile keeps |p|² - 2 p·q + |q|² from cancelling.
             q = take(tiles, near.clamp_max(len(tiles) - 1)).transpose(1, 2).flatten(2)
             p, q = (p - p[..., :1]) / radius, (q - p[..., :1]) / radius
-            p = torch.cat([-2 * p, dot(p.mT, p.mT)[:, None], torch.ones_like(p[:, :1])], 1)
+            p = torch.cat([-2 * p, p.square().sum(1, keepdim=True), torch.ones_like(p[:, :1])], 1)
             q = torch.cat([q, torch.ones_like(q[:, :1]), q.square().sum(1, keepdim=True)], 1)
-            out.index_copy_(0, chunk, window(p.mT @ q) @ take(held, near).flatten(1, 2))
+            out.index_copy_(0, chunk, (window(p.mT @ q) @ take(held, near).flatten(1, 2)).flatten(1))
             start += len(chunk)
     back = order.flatten(1).argsort(1)[:, :count]
-    return gather_rows(sums.movedim(0, 2).reshape(len(points), -1, len(radii), values.shape[2]), back)
+    return torch.stack([gather_rows(each.view(len(points), -1, values.shape[2]), back) for each in sums], 2)

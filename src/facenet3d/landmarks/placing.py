@@ -8,6 +8,7 @@ from torch import Tensor
 
 from facenet3d import anatomy
 from facenet3d.geometry.closest import Surface
+from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.geometry.transforms import Similarity
 from facenet3d.landmarks.apex import apex_x
 from facenet3d.landmarks.network import Landmarks
@@ -30,10 +31,10 @@ def snapped(landmarks: Landmarks, surface: Surface) -> Landmarks:
     )
 
 
-def at_apex(landmarks: Landmarks, surface: Surface, face_from_unit: Similarity) -> Landmarks:
+def at_apex(landmarks: Landmarks, in_face_frame: MeshBatch, face_from_unit: Similarity) -> Landmarks:
     """The nose tip sideways at the apex."""
     points, tip = face_from_unit(landmarks.points), anatomy.index("prn")
-    apex = apex_x(face_from_unit.move(surface.meshes), points[:, tip], torch.ones_like(face_from_unit.scale), _TIP_CAP)
+    apex = apex_x(in_face_frame, points[:, tip], torch.ones_like(face_from_unit.scale), _TIP_CAP)
     points[:, tip, 0] = apex.where(landmarks.on_scan[:, tip] > 0.5, points[:, tip, 0])
     return replace(landmarks, points=face_from_unit.inverse()(points))
 

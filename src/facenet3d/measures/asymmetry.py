@@ -14,7 +14,6 @@ from facenet3d.geometry.neighbours import neighbour_search
 from facenet3d.geometry.sampling import sample_surface
 from facenet3d.geometry.transforms import Similarity, mirror
 from facenet3d.measures.grid import Area, angle_difference_deg, difference, radius_difference
-from facenet3d.measures.lip_gap import lip_gap
 
 _POINTS = 49_000
 # Curvature, creases and PD use every seventh point: about 1.1 mm apart on an adult and 0.7 on an infant.
@@ -33,7 +32,6 @@ class Asymmetry:
     pd: Float[Tensor, " B"]
     rd: Float[Tensor, " B"]
     ad_deg: Float[Tensor, " B"]
-    lip_gap: Float[Tensor, "B 2"]
 
 
 def _central(meshes: MeshBatch, areas: tuple[Area, ...]) -> MeshBatch:
@@ -66,10 +64,11 @@ def measure_asymmetry(surface: Surface, face_from_unit: Similarity, landmarks: F
         difference(outer, few, sharp.float()),
     ]
     inside, mirrored = inner.patch(few)[1], face_from_unit.inverse()(mirror(few))
+    # A point outside the area counts for nothing, so it asks the same cheap question as the others.
+    mirrored = mirrored.where(inside[..., None], surface.sample.points[:, :1])
     return Asymmetry(
         torch.stack(grid, 1),
         ((surface.project(mirrored, 2) - mirrored).norm(dim=-1) * inside).sum(1) / inside.sum(1),
         radius_difference(inner, points).nanmean((1, 2)),
         angle_difference_deg(inner, points, normals).nanmean((1, 2)),
-        lip_gap(meshes, landmarks),
     )

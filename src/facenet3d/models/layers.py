@@ -1,5 +1,7 @@
 """What the two convolutional networks share."""
 
+from typing import Any
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
@@ -43,7 +45,13 @@ class Convolution(nn.Module):
     def forward(self, images: Float[Tensor, "B C H W"]) -> Float[Tensor, "B D h w"]:
         kernel = self.kernel.unflatten(1, (self.size, self.size, -1)).permute(0, 3, 1, 2)
         padding = self.dilation * ((self.size - 1) // 2)
-        return self.norm(conv2d(images, kernel, None, self.stride, padding, self.dilation)).relu_()
+        if self.training or torch.is_grad_enabled():
+            return self.norm(conv2d(images, kernel, None, self.stride, padding, self.dilation)).relu_()
+        # With fixed statistics the norm is an affine map, which the kernel can hold.
+        norm: Any = self.norm
+        gain = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        kernel, bias = kernel * gain[:, None, None, None], norm.bias - gain * norm.running_mean
+        return conv2d(images, kernel, bias, self.stride, padding, self.dilation).relu_()
 
 
 class Residual(nn.Sequential):

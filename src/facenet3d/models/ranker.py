@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 #: RD, AD, CD and ED on the 10 by 10 grid, and then the rest of `ranking.features`.
-GRID_FEATURES, SUMMARY_FEATURES = 400, 15
+GRID_FEATURES, SUMMARY_FEATURES = 400, 14
 _REFERENCE_SCORES = 256
 # How far each reference score's step is smeared, as a share of the scores' standard deviation.
 _SMOOTHING = 0.03

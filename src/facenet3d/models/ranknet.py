@@ -9,10 +9,16 @@ from torch.nn.functional import pad, softplus
 
 from facenet3d.models.ranker import GRID_FEATURES, SUMMARY_FEATURES, Ranker, pair_entropy
 
-#: Real faces are not simulated ones. Noise on every feature keeps the ranker from leaning on a few.
-FEATURE_NOISE = 0.4
+# Real faces are not simulated ones. Noise on the features keeps the ranker from leaning on a few. The last three
+# are whether there is a cleft, the network's estimate of a second one's extent, which carries over least, and
+# whether there are two.
+_FEATURE_NOISE = (0.4,) * (GRID_FEATURES + SUMMARY_FEATURES - 3) + (0.0, 2.0, 0.0)
 _HIDDEN = 12
 _STEPS, _RATE, _MOST_AT_ONCE = 150, 0.03, 256
+
+
+def noisy(features: Float[Tensor, "N D"], normal: Float[Tensor, "N D"]) -> Float[Tensor, "N D"]:
+    return features * (features.new_tensor(_FEATURE_NOISE) * normal).exp()
 
 
 class MonotoneRankNet(Ranker):
@@ -46,8 +52,8 @@ class MonotoneRankNet(Ranker):
         optimiser, random = torch.optim.Adam(self.parameters(), _RATE), torch.Generator().manual_seed(0)
         for _ in range(_STEPS):
             some = torch.randperm(len(features), generator=random)[:_MOST_AT_ONCE]
-            noise = (FEATURE_NOISE * torch.randn(features[some].shape, generator=random)).exp()
+            normal = torch.randn(features[some].shape, generator=random)
             optimiser.zero_grad()
-            pair_entropy(self(features[some] * noise), severity[some]).backward()
+            pair_entropy(self(noisy(features[some], normal)), severity[some]).backward()
             optimiser.step()
         self.freeze_reference(features)

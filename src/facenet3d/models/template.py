@@ -34,6 +34,16 @@ class Template:
         return unique_edges(self.faces)[0]
 
     @cached_property
+    def degree(self) -> Float[Tensor, " T"]:
+        return torch.bincount(self.edges.flatten(), minlength=len(self.vertices)).float()
+
+    @cached_property
+    def neighbour_lists(self) -> tuple[Int[Tensor, " 2*E"], Int[Tensor, " T"]]:
+        """Every vertex's neighbours in a row, and where each vertex's start."""
+        start, end = torch.cat([self.edges, self.edges.flip(1)]).T
+        return end[start.argsort(stable=True)], (self.degree.cumsum(0) - self.degree).long()
+
+    @cached_property
     def point_vertices(self) -> Int[Tensor, " K"]:
         """The vertex nearest to each landmark."""
         return torch.cdist(self.points.double(), self.vertices.double()).argmin(1)

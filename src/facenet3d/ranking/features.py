@@ -29,14 +29,16 @@ def grid_features(grid: Float[Tensor, "B 4 rows columns"]) -> Float[Tensor, "B 4
     return grid.flatten(1)
 
 
-def rank_features(face: Face, cleft_extent: Float[Tensor, "B 2"]) -> Float[Tensor, "... B D"]:
-    """The 400 grid features, the measures, the lip's gaps, how many clefts there are, and their extents.
+def rank_features(
+    face: Face, lip_gap: Float[Tensor, "B 2"], cleft_extent: Float[Tensor, "B 2"]
+) -> Float[Tensor, "... B D"]:
+    """The 400 grid features, the measures, the lip's gaps, how many clefts there are, and a second one's extent.
 
     A small cleft can make a crooked nose straighter, and a bilateral cleft is severe and yet symmetric.
     """
     measures = [*(MEASURES[name].of(face) for name in _MAGNITUDES), MEASURES["nostril_width_ratio"].of(face).log()]
-    gaps, one, two = face.asymmetry.lip_gap, face.cleft.any(1).float(), face.cleft.all(1).float()
-    clefts = [gaps.amax(1), gaps.amin(1), one, cleft_extent.amin(1) * two, cleft_extent.amax(1), two]
+    one, two = face.cleft.any(1).float(), face.cleft.all(1).float()
+    clefts = [lip_gap.amax(1), lip_gap.amin(1), one, cleft_extent.amin(1) * two, two]
     summary = torch.stack(torch.broadcast_tensors(*measures, *clefts), -1).abs()
     return torch.cat([grid_features(face.asymmetry.grid).expand(*summary.shape[:-1], -1), summary], -1)
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, normalize, pad
 
 from facenet3d import anatomy
+from facenet3d.devices import Replayed
 from facenet3d.geometry.closest import Surface, dot
 from facenet3d.geometry.mesh import area_vectors, gather_rows
 from facenet3d.geometry.warps import gaussian_weights
@@ -51,18 +52,9 @@ class Registration:
     points: Float[Tensor, "B K 3"]  # the template's landmarks, carried along
 
 
-class _NeighbourMean:
-    """The mean over each vertex's neighbours, for values (B, T, C)."""
-
-    def __init__(self, template: Template) -> None:
-        start, end = torch.cat([template.edges, template.edges.flip(1)]).T
-        self.neighbours = end[start.argsort(stable=True)]
-        self.degree = torch.zeros_like(template.vertices[:, 0]).index_add_(0, start, torch.ones_like(start).float())
-        self.offsets = (self.degree.cumsum(0) - self.degree).long()
-
-    def __call__(self, values: Tensor) -> Tensor:
-        means = embedding_bag(self.neighbours, values.transpose(0, 1).flatten(1), self.offsets, mode="mean")
-        return means.unflatten(1, (len(values), -1)).transpose(0, 1)
+def _neighbour_mean(values: Float[Tensor, "B T C"], neighbours: Tensor, offsets: Tensor) -> Float[Tensor, "B T C"]:
+    means = embedding_bag(neighbours, values.transpose(0, 1).flatten(1), offsets, mode="mean")
+    return means.unflatten(1, (len(values), -1)).transpose(0, 1)
 
 
 def face_agreement(vertices: Float[Tensor, "B T 3"], faces: Tensor, normals: Tensor) -> Float[Tensor, "B F"]:
@@ -72,11 +64,18 @@ def face_agreement(vertices: Float[Tensor, "B T 3"], faces: Tensor, normals: Ten
     return dot(own, normalize(gather_rows(normals, corners).sum(2), dim=-1))
 
 
-def _unfold(vertices: Tensor, template: Template, mean: _NeighbourMean) -> Tensor:
+def _unfold(vertices: Tensor, template: Template) -> Tensor:
     """Smooths the mesh wherever a triangle faces against its surroundings, and nowhere else."""
+
+    def mean(values: Tensor) -> Tensor:
+        return _neighbour_mean(values, *template.neighbour_lists)
+
     for _ in range(_UNFOLDING_ROUNDS):
         surroundings = mean(mean(shared_normals(vertices, template.faces)))
         folded = (face_agreement(vertices, template.faces, surroundings) < _FOLDED_COSINE).float()
+        # On CPU it costs nothing to look, and most faces need no round or one.
+        if vertices.device.type == "cpu" and not folded.numpy().any():
+            break
         touched = torch.zeros_like(vertices[..., 0])
         for corner in template.faces.T:
             touched.index_add_(1, corner, folded)
@@ -84,6 +83,46 @@ def _unfold(vertices: Tensor, template: Template, mean: _NeighbourMean) -> Tenso
         for _ in range(3):
             vertices = vertices.lerp(mean(vertices), loose)
     return vertices
+
+
+def _shift(affine: Float[Tensor, "B T 12"], homogeneous: Float[Tensor, "B T 12"], spread_out: Tensor) -> Tensor:
+    """An affine map is the identity plus a 4 by 3 matrix, kept flat: column 3 i + j takes coordinate i to j."""
+    return (affine * homogeneous) @ spread_out.T
+
+
+@Replayed
+def descend(
+    affine: Float[Tensor, "B T 12"],
+    homogeneous: Float[Tensor, "B T 12"],
+    wanted: Float[Tensor, "B T 3"],
+    normals: Float[Tensor, "B T 3"],
+    weight: Float[Tensor, "B T 1"],
+    marker: Float[Tensor, "B T 1"],
+    spread_out: Float[Tensor, "3 12"],
+    neighbours: Tensor,
+    offsets: Tensor,
+    steps: int,
+) -> Float[Tensor, "B T 12"]:
+    """One level's steps. `weight` and `marker` are over the stiffness at each vertex."""
+    # The preconditioner is the Hessian's 4 by 4 block at each vertex, inverted by Sherman-Morrison.
+    length = homogeneous.square().sum(-1, keepdim=True) / 3
+    undamped = 1 / (1 + (weight + marker) * length)
+    pulling, height = weight * undamped * normals, dot(wanted, normals)[..., None]
+    marking, damping = (
+        (marker * undamped).expand_as(normals).contiguous(),
+        ((weight + marker) * undamped).expand_as(normals).contiguous(),
+    )
+    velocity, summing = torch.zeros_like(affine), torch.ones_like(spread_out[:, :3])
+    for _ in range(steps):
+        moved, rough = _shift(affine, homogeneous, spread_out), affine - _neighbour_mean(affine, neighbours, offsets)
+        pull = (
+            ((moved * normals) @ summing - height) * pulling
+            + marking * moved
+            - damping * _shift(rough, homogeneous, spread_out)
+        )
+        velocity = velocity.mul_(_MOMENTUM).sub_(rough.addcmul_(pull @ spread_out, homogeneous), alpha=_STEP)
+        affine = affine + velocity
+    return affine
 
 
 def register(
@@ -101,35 +140,26 @@ def register(
 
     gap, marked = torch.cdist(points.double(), rest.double()).min(2)
     marker = torch.zeros_like(rest[..., 0]).scatter_add_(1, marked, _MARKER_WEIGHT * sure * (gap < 0.03))[..., None]
-    mean = _NeighbourMean(template)
-    # An affine map is the identity plus a 4 by 3 matrix, kept flat: column 3 i + j takes coordinate i to j.
     homogeneous = pad(rest, (0, 1), value=1.0).repeat_interleave(3, -1)
-    length = dot(rest, rest)[..., None] + 1
     spread_out = torch.eye(3, device=rest.device).repeat(1, 4)
-
-    def shift(affine: Tensor) -> Tensor:
-        return (affine * homogeneous) @ spread_out.T
-
     affine, vertices, first = torch.zeros_like(homogeneous), rest, None
     for level in levels:
         matches = match(surface, vertices, shared_normals(vertices, template.faces))
-        first = first or matches
-        weight = matches.weights(level.tolerance)[..., None]
-        stiffness = level.stiffness * mean.degree[:, None]
-        # The preconditioner is the Hessian's 4 by 4 block at each vertex, inverted by Sherman-Morrison.
-        damping = (weight + marker) / (stiffness + (weight + marker) * length)
-        wanted, velocity = matches.points - rest, torch.zeros_like(affine)
-        for _ in range(level.steps):
-            moved = shift(affine)
-            pull = weight * dot(moved - wanted, matches.normals)[..., None] * matches.normals + marker * moved
-            gradient = affine - mean(affine) + (pull / stiffness) @ spread_out * homogeneous
-            gradient = gradient - (damping * shift(gradient)) @ spread_out * homogeneous
-            velocity = _MOMENTUM * velocity - _STEP * gradient
-            affine = affine + velocity
-        vertices = rest + shift(affine)
-
+        first, stiffness = first or matches, level.stiffness * template.degree[:, None]
+        weights = matches.weights(level.tolerance)[..., None] / stiffness, marker / stiffness
+        affine = descend(
+            affine,
+            homogeneous,
+            matches.points - rest,
+            matches.normals,
+            *weights,
+            spread_out,
+            *template.neighbour_lists,
+            level.steps,
+        )
+        vertices = rest + _shift(affine, homogeneous, spread_out)
     assert first is not None
-    vertices = _unfold(vertices, template, mean)
+    vertices = _unfold(vertices, template)
     normals = shared_normals(vertices, template.faces)
     last = match(surface, vertices, normals, 2)
     on_surface = last.covered & (last.height.abs() < _ON_SURFACE)

@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageDraw, ImageFont
 
 from facenet3d.anatomy import STANDARD
-from facenet3d.geometry.mesh import MeshBatch
+from facenet3d.geometry.mesh import MeshBatch, take
 from facenet3d.geometry.rendering import Raster, pixel_coordinates, rasterize
 from facenet3d.geometry.topology import half_edges
 from facenet3d.geometry.transforms import Similarity
@@ -60,19 +60,25 @@ class _Picture:
     def __init__(self, mesh: Mesh, face_width: float, view: View, size: int = _SIZE) -> None:
         unit = Similarity(torch.eye(3), torch.tensor(1 / face_width), torch.zeros(3))
         self.camera, self.size = view.from_unit_face(torch.device("cpu")) @ unit, size
-        self.mesh = MeshBatch.pack(
-            [self.camera(torch.from_numpy(mesh.vertices).float())], [torch.from_numpy(mesh.faces)]
-        )
-        self.raster: Raster = rasterize(self.mesh, size)
+        vertices, faces = self.camera(torch.from_numpy(mesh.vertices).float()), torch.from_numpy(mesh.faces)
+        (ax, bx, cx), (ay, by, cy) = (take(axis.contiguous(), faces).unbind(1) for axis in vertices.T[:2])
+        # The mesh faces outward, so what faces away is hidden, or is the inside of the head.
+        self.facing = ((bx - ax) * (cy - ay) > (by - ay) * (cx - ax)).nonzero()[:, 0]
+        self.raster: Raster = rasterize(MeshBatch.pack([vertices], [take(faces, self.facing)]), size)
 
     def paint(
-        self, colours: np.ndarray | tuple[int, int, int], relief: float = 0.75, sides: bool = True
+        self, face_colours: np.ndarray | None = None, relief: float = 0.75, sides: bool = True
     ) -> ImageDraw.ImageDraw:
         mask, x, y = (each[0] for each in surface_channels(self.raster.depth, 2 / self.size))
         light = (0.12 * -x + 0.2 * y + 0.88 * (1 - (x * x + y * y) / 4).clamp_min(0).sqrt()).clamp(0, 1)
-        shaded = ((1 - relief + relief * light).numpy()[..., None] * np.asarray(colours, np.float32)).astype(np.uint8)
         self.image = Image.new("RGB", (self.size, self.size), _BACKGROUND)
-        self.image.paste(Image.fromarray(shaded), mask=Image.fromarray(mask.bool().numpy()))
+        if face_colours is None:
+            colours = Image.new("RGB", self.image.size, _SKIN)
+        else:
+            shown = np.vstack([face_colours[self.facing], _BACKGROUND]).astype(np.uint8)
+            colours = Image.fromarray(shown.take(self.raster.faces[0].numpy(), 0))
+        shade = Image.fromarray((255 * (1 - relief + relief * light)).byte().numpy()).convert("RGB")
+        self.image.paste(ImageChops.multiply(colours, shade), mask=Image.fromarray(mask.bool().numpy()))
         draw = ImageDraw.Draw(self.image)
         for letter, across in (("R", 16), ("L", self.size - 16)) if sides else ():
             draw.text((across, 18), letter, "white", _font(22), "mm", stroke_width=2, stroke_fill=_BACKGROUND)
@@ -105,7 +111,7 @@ def _draw_points(
 
 def _landmarks(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray]) -> bytes:
     picture = _Picture(face, width, _FRONT)
-    draw = picture.paint(_SKIN)
+    draw = picture.paint()
     draw.line([(_SIZE // 2, 0), (_SIZE // 2, _SIZE)], _PLANE)
     _draw_points(draw, picture, points, result.states)
     for name, point in points.items():
@@ -119,7 +125,7 @@ def _landmarks(result: Result, face: Mesh, width: float, points: dict[str, np.nd
 
 def _crop(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray], surfaces: Surfaces) -> bytes:
     picture = _Picture(face, width, _OBLIQUE)
-    draw = picture.paint(_SKIN)
+    draw = picture.paint()
     edges = half_edges(torch.from_numpy(surfaces.registered.faces)).numpy()
     ends = surfaces.registered.vertices[edges[surfaces.on_surface[edges].all(1)]]
     start, end = ends[(ends[:, 0, 0] < 0) & (ends[:, 1, 0] > 0)].transpose(1, 0, 2)
@@ -131,7 +137,7 @@ def _crop(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray
 
 def _plane(result: Result, face: Mesh, width: float, points: dict[str, np.ndarray]) -> bytes:
     picture = _Picture(face, width, _BELOW)
-    draw = picture.paint(_SKIN)
+    draw = picture.paint()
     _draw_plane(draw)
     if points.keys() >= {"sn", "c", "prn"}:
         draw.line(picture.pixels(np.stack([points["sn"], points["c"], points["prn"]])), _LANDMARK, 2)
@@ -151,7 +157,7 @@ def map_picture(
     """A value at each vertex, on a scale up to `top` that starts at 0, or if `signed` as far below."""
     picture, share = _Picture(mesh, face_width, _WHOLE), values[mesh.faces].mean(1) / top
     colours = scale_colours((share + 1) / 2 if signed else share, signed)
-    draw = picture.paint(colours[picture.raster.faces[0].numpy()], 0.55)
+    draw = picture.paint(colours, 0.55)
     bar = Image.fromarray(scale_colours(np.linspace(1, 0, 120), signed)[:, None].astype(np.uint8)).resize((10, 120))
     picture.image.paste(bar, (8, _SIZE - 132))
     for label, row in zip(
@@ -168,7 +174,7 @@ def portrait(result: Result) -> bytes:
     """Nose and lip with nothing drawn on them. Whoever shows it marks right and left, since it may be mirrored."""
     assert result.surfaces is not None
     picture = _Picture(result.surfaces.face, result.surfaces.face_width, _PORTRAIT, _PORTRAIT_SIZE)
-    picture.paint(_SKIN, sides=False)
+    picture.paint(sides=False)
     return picture.jpeg()
 
 

@@ -2,6 +2,9 @@
 // Lengths are those of the face frame: +x the subject's left, +y up, +z forward.
 import { OrbitControls, THREE } from "nicegui-scene";
 
+// Shading without a gamma curve shows a shallow relief best.
+THREE.ColorManagement.enabled = false;
+
 const viewers = new Set();
 const SKIN = 0xe8ded4, PLANE = 0x0072c8, CLICK_PX = 4, GRAB_PX = 9;
 const COLOURS = { measured: "#d53e00", inferred: "#8a5cc2", corrected: "#0072c8", anchor: "#0072c8" };
@@ -41,9 +44,10 @@ export default {
       this.problem = "This browser cannot draw in 3D: turn on WebGL.";
       return;
     }
+    this.renderer.outputColorSpace = THREE.LinearSRGBColorSpace;
     this.renderer.setClearColor(0x181e28);
     this.camera = new THREE.OrthographicCamera();
-    this.light = new THREE.DirectionalLight(0xffffff, 2.5);
+    this.light = new THREE.DirectionalLight(0xffffff, 2.6);
     // The shader draws the plane's trace on the skin, at any zoom as a thin line.
     this.plane = { value: new THREE.Vector4(0, 0, 0, 1) };
     this.material = new THREE.MeshLambertMaterial({ side: THREE.DoubleSide });
@@ -58,7 +62,7 @@ export default {
     this.mesh = new THREE.Mesh(new THREE.BufferGeometry(), this.material);
     this.extras = new THREE.Group();
     this.root = new THREE.Group().add(this.mesh, this.extras);
-    this.world = new THREE.Scene().add(this.root, this.light, this.light.target, new THREE.AmbientLight(0xffffff, 0.55));
+    this.world = new THREE.Scene().add(this.root, this.light, this.light.target, new THREE.AmbientLight(0xffffff, 0.6));
     this.marks = [];
     this.geometries = new Map();
     this.updates = Promise.resolve();
@@ -109,10 +113,7 @@ export default {
       if (!this.geometries.has(scene.mesh)) this.geometries.set(scene.mesh, await geometryAt(scene.mesh));
       const geometry = this.geometries.get(scene.mesh), colours = scene.colours && await load(scene.colours);
       for (const [url, old] of [...this.geometries].slice(0, -4)) if (old !== geometry) old.dispose(), this.geometries.delete(url);
-      if (colours) {
-        const linear = Float32Array.from(new Uint8Array(colours), (level) => (level / 255) ** 2.2);
-        geometry.setAttribute("color", new THREE.BufferAttribute(linear, 3));
-      }
+      if (colours) geometry.setAttribute("color", new THREE.BufferAttribute(new Uint8Array(colours), 3, true));
       this.material.needsUpdate ||= this.material.vertexColors !== Boolean(colours);
       this.material.vertexColors = Boolean(colours);
       this.material.color.set(colours ? 0xffffff : SKIN);

@@ -32,14 +32,14 @@ class Viewer(ui.element, component="viewer.js"):
 
 def face_picture(key: str, mesh: str, surfaces: Surfaces, close: bool = False) -> Picture:
     """`key` comes back with every click, so that none is taken for another scan's. Centre and radius are in face widths."""
-    centre, radius = ((0, -0.15, 0), 0.75) if close else ((0, -0.05, -0.15), 1.2)
+    centre, radius = ((0, -0.15, 0), 0.62) if close else ((0, -0.12, -0.15), 1.0)
     return {
         "id": key,
         "mesh": mesh,
         "width": surfaces.face_width,
         "centre": centre,
         "radius": radius,
-        "sides": 0.9 * radius * surfaces.face_width,
+        "sides": 1.15 * radius * surfaces.face_width,
     }
 
 

@@ -14,6 +14,7 @@ from facenet3d.inputs import Inputs
 from facenet3d.landmarks import geometric
 from facenet3d.landmarks.network import Landmarks
 from facenet3d.landmarks.placing import at_apex, for_site, snapped, with_whole_bows
+from facenet3d.measures.lip_gap import lip_gap
 from facenet3d.midplane.plane import Midplane
 from facenet3d.registration.allen import Registration
 from facenet3d.settings import Settings
@@ -52,21 +53,27 @@ def conclude(
     """All that follows from the plane."""
     bundle, method, to_face = models.bundle, settings.method, plane.face_frame()
     surface, landmarks, registration = located.surface, located.landmarks, located.registration
+    in_face_frame = to_face.move(surface.meshes)
     if method.landmarks == "network":
-        landmarks = at_apex(landmarks, surface, to_face)
-    if not extracted.sighted:
+        landmarks = at_apex(landmarks, in_face_frame, to_face)
+    gaps, quality = lip_gap(in_face_frame, to_face(landmarks.points)), extracted.quality | {"plane_support": support}
+    if extracted.sighted:
+        # The network takes a narrow slit for a hole in the scan. Beside a cleft it is more likely a second one.
+        unnamed = gaps * (landmarks.has_cleft.flip(1) & ~landmarks.has_cleft)
+        landmarks = replace(landmarks, cleft=landmarks.cleft.maximum((unnamed > checks.SECOND_GAP).float()))
+        quality |= checks.sighting_quality(extracted.sighted, registration, bundle.template) | {
+            "second_gap": unnamed.amax(1)
+        }
+    else:
         landmarks = _cleft_by_nose_tip(landmarks, to_face)
     landmarks = with_whole_bows(landmarks)
     reported = for_site(landmarks, bundle.facts.definitions, registration.vertices, registration.on_surface, to_face)
     reported, names = snapped(reported, surface), bundle.landmark_names
-    measured = measure_faces(bundle.ranker, surface, to_face, landmarks, reported)
+    measured = measure_faces(bundle.ranker, surface, to_face, landmarks, reported, gaps)
     if method.landmarks == "geometric":
         reported, names = geometric_alone(located, reported), names + geometric.ON_EARS
 
-    quality = extracted.quality | checks.face_quality(landmarks, registration, bundle.template)
-    quality["plane_support"] = support
-    if extracted.sighted:
-        quality |= checks.sighting_quality(extracted.sighted, registration, bundle.template)
+    quality |= checks.face_quality(landmarks, registration, bundle.template)
     if located.initial:
         quality |= checks.marker_quality(*located.initial, registration)
     distances = asymmetry_map(surface, registration.scan_points, registration.on_surface, plane)

@@ -31,7 +31,12 @@ class Measured:
 
 
 def measure_faces(
-    ranker: Ranker, surface: Surface, face_from_unit: Similarity, landmarks: Landmarks, reported: Landmarks
+    ranker: Ranker,
+    surface: Surface,
+    face_from_unit: Similarity,
+    landmarks: Landmarks,
+    reported: Landmarks,
+    lip_gap: Tensor,
 ) -> Measured:
     """Areas and severity go by `landmarks`, in the models' own definitions, so that they mean the same everywhere."""
     points = face_from_unit(landmarks.points)
@@ -39,7 +44,7 @@ def measure_faces(
     ranked, measured = (
         Face(each, landmarks.has_cleft, asymmetry) for each in (points, face_from_unit(reported.points))
     )
-    features = rank_features(ranked, landmarks.cleft_extent)
+    features = rank_features(ranked, lip_gap, landmarks.cleft_extent)
     values = {name: measure.of(measured) for name, measure in MEASURES.items()}
     values["severity"] = ranker.severity(features)
 
@@ -47,7 +52,9 @@ def measure_faces(
     spreads = {
         name: (measure.of(plausible) - values[name]).square().mean(0).sqrt() for name, measure in MEASURES.items()
     }
-    severities = ranker.severity(rank_features(plausible_faces(ranked, landmarks.spread), landmarks.cleft_extent))
+    severities = ranker.severity(
+        rank_features(plausible_faces(ranked, landmarks.spread), lip_gap, landmarks.cleft_extent)
+    )
     return Measured(asymmetry.grid, features, values, spreads | {"severity": severities.std(0) + _SEVERITY_SPREAD})
 
 

@@ -45,12 +45,14 @@ def _file_name(specimen: str) -> str:
 
 
 def _of_file(path: Path, order: Sequence[str], space: str) -> Specimens:
-    found, specimens = read_specimens(path), {}
+    found, specimens, taken = read_specimens(path), {}, set()
     stem = re.sub(r"(?i)(\.landmarks|\.mrk|_picked_points)$", "", path.stem)
     for number, each in enumerate(found, 1):
         name = _file_name(each.name or (stem if len(found) == 1 else f"{stem}_{number}"))
-        if name.casefold() in map(str.casefold, specimens):
-            raise UsageError(f"{path} holds two faces named {name!r}")
+        if name.casefold() in taken:
+            print(f"{path} holds {name!r} more than once, so face {number} gets its number as a suffix")
+            name += f"-{number}"
+        taken.add(name.casefold())
         specimens[name] = named_points(path, each, space, order)
     return specimens
 

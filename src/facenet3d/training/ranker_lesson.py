@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from facenet3d.evaluation.cases import simulated_case
 from facenet3d.models.ranker import pair_entropy
-from facenet3d.models.ranknet import FEATURE_NOISE
+from facenet3d.models.ranknet import noisy
 from facenet3d.pipeline import Pipeline
 from facenet3d.ranking.features import features_of
 from facenet3d.simulation.noise import normal
@@ -35,7 +35,7 @@ class RankerLesson:
         chosen = torch.from_numpy(rng.integers(len(self.training["severity"]), size=size))
         features = self.training["features"][chosen]
         return {
-            "features": features * (FEATURE_NOISE * normal(rng, *features.shape)).exp(),
+            "features": noisy(features, normal(rng, *features.shape)),
             "severity": self.training["severity"][chosen],
         }
 

@@ -17,7 +17,7 @@ _SCAN_COLUMNS = ("scan", "model name", "specimen", "file", "id", "subject")
 _WIDE = re.compile(r"(?i)(?P<name>.+?)[\s._]+(?P<axis>[xyz])|(?P<first>[xyz])[\s._]*(?P<then>\d+|(?<=[\s._]).+)")
 _AXIS = re.compile(r"(?i)([xyz])(\s*[(\[].*)?")
 _A_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-Cells = list[tuple[str, str | None, list[str]]]  # scan, point and its x, y and z
+Cells = list[tuple[tuple[str, int], str | None, list[str]]]  # scan with its row if wide, point, and x, y and z
 
 
 def _long_axes(header: list[str]) -> list[str]:
@@ -47,7 +47,7 @@ def _cells(path: Path) -> Cells:
     if _is_bare(header := rows[0]):
         if wrong := [row for row in rows if len(row) != len(header)]:
             raise UsageError(f"{path}: the row that starts with {wrong[0][0]!r} is not as long as the first")
-        return [("", row[0] if len(row) == 4 else None, row[-3:]) for row in rows]
+        return [(("", 0), row[0] if len(row) == 4 else None, row[-3:]) for row in rows]
     header = [header[0] or "name", *header[1:]]  # R and pandas leave the first column without a name.
     records, scan = as_records(path, header, rows[1:]), _column(header, _SCAN_COLUMNS)
     if axes := _long_axes(header):
@@ -55,10 +55,16 @@ def _cells(path: Path) -> Cells:
         # An id that never repeats numbers the points.
         if scan and scan.lower() == "id" and len({row[scan] for row in records}) == len(records):
             scan, point = None, point or scan
-        return [(row[scan] if scan else "", row[point] if point else None, [row[a] for a in axes]) for row in records]
+        return [
+            ((row[scan] if scan else "", 0), row[point] if point else None, [row[a] for a in axes]) for row in records
+        ]
     wide = _wide_axes(header)
     scan = scan or (None if _WIDE.fullmatch(header[0]) else header[0])
-    return [(row[scan] if scan else "", name, [row[a] for a in axes]) for row in records for name, axes in wide.items()]
+    return [
+        ((row[scan] if scan else "", number), name, [row[axis] for axis in axes])
+        for number, row in enumerate(records)
+        for name, axes in wide.items()
+    ]
 
 
 def read_landmark_table(path: Path) -> list[Specimen]:
@@ -69,7 +75,7 @@ def read_landmark_table(path: Path) -> list[Specimen]:
         if 0 < len(position) < 3:
             raise UsageError(f"{path}: {point or f'point {k + 1}'} lacks one of its coordinates")
         specimens[scan].append((point, position or None))
-    return [Specimen(name, points) for name, points in specimens.items()]
+    return [Specimen(name, points) for (name, _), points in specimens.items()]
 
 
 def _axes(point: np.ndarray | None, prefix: str = "") -> dict[str, float | None]:
