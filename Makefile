@@ -18,6 +18,9 @@ lint: .venv/installed
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet -e ".[meshmonk]"
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scaling.py
+	$(BIN)/python benchmarks/histograms.py
+	$(BIN)/python benchmarks/workspace.py
 
 gpu-check: .venv/installed
 	$(BIN)/python benchmarks/gpu_check.py

@@ -13,11 +13,12 @@ import torch
 from inputs import write_scans
 
 from facenet3d import Pipeline, UsageError
+from facenet3d.cohort.runner import analyze_cohort
 from facenet3d.devices import choose_device
 from facenet3d.formats.scans import ScanFile
-from facenet3d.pipeline import Source
+from facenet3d.sources import Source
 
-LARGEST_DIFFERENCE_MM = 0.05
+LARGEST_DIFFERENCE_MM, TARGET_FROM_FILES, TARGET_FROM_MESHES = 0.05, 100, 300
 
 
 def scans_per_second(pipeline: Pipeline, scans: Sequence[Source]) -> float:
@@ -29,7 +30,7 @@ def scans_per_second(pipeline: Pipeline, scans: Sequence[Source]) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda", help="cpu tries this script itself")
-    parser.add_argument("--scans", type=int, default=32)
+    parser.add_argument("--scans", type=int, default=256)
     options = parser.parse_args()
     try:
         device = choose_device(options.device)
@@ -52,11 +53,16 @@ def main() -> int:
         ]
         same = [a.status for a in here] == [b.status for b in there] and np.mean(differences) < LARGEST_DIFFERENCE_MM
         print(f"Landmarks against the CPU's: mean {np.mean(differences):.4f} mm, largest {max(differences):.4f} mm")
-        for size in (1, 8, 32):
+        for size in (1, 16, 64):
             pipeline = Pipeline.load(device=device, batch_size=size)
             pipeline(scans[:size])
-            loaded, files = scans_per_second(pipeline, scans), scans_per_second(pipeline, paths)
-            print(f"Batches of {size}: {loaded:.1f} scans a second from loaded meshes, {files:.1f} from files")
+            print(f"Batches of {size}: {scans_per_second(pipeline, scans):.1f} scans a second from loaded meshes")
+        start = time.perf_counter()
+        analyze_cohort(Pipeline.load(device=device, outputs="tables"), paths, Path(folder, "out"))
+        print(
+            f"The cohort runner, with its start: {len(paths) / (time.perf_counter() - start):.1f} scans a second from files"
+        )
+        print(f"Targets on an H100: {TARGET_FROM_MESHES} and {TARGET_FROM_FILES}")
     return int(tests.returncode != 0 or not same)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from itertools import cycle, islice
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,10 @@ from facenet3d.evaluation.cases import folder_cases, simulated_cases
 from facenet3d.simulation.subjects import Population
 
 REAL_DATA = Path(folder) if (folder := os.environ.get("FACENET3D_REAL_DATA")) else None
+
+
+# More files than this are links to the first ones, which saves disk and no work.
+_DISTINCT = 32
 
 
 def resized(mesh: trimesh.Trimesh, vertices: int) -> trimesh.Trimesh:
@@ -33,9 +37,11 @@ def write_scans(folder: Path, vertices: int, count: int) -> list[Path]:
         folder_cases(REAL_DATA / "scans") if REAL_DATA else simulated_cases(Population(0, 0), "user", 0, min(count, 8))
     )
     rng, paths = np.random.default_rng(0), [folder / f"{number:04}.obj" for number in range(count)]
-    for path, case in zip(paths, islice(cycle(cases), count), strict=True):
+    for path, case in zip(paths[:_DISTINCT], cycle(cases), strict=False):
         scan = case.turned(rng).scan
         resized(trimesh.Trimesh(scan.vertices, scan.faces, process=False), vertices).export(path, include_normals=False)
+    for path, original in zip(paths[_DISTINCT:], cycle(paths[:_DISTINCT]), strict=False):
+        path.hardlink_to(original)
     return paths
 
 

@@ -22,9 +22,10 @@ from inputs import REAL_DATA
 
 from facenet3d import Pipeline, Result
 from facenet3d.cohort.runner import analyze_cohort
+from facenet3d.devices import keep_freed_memory
 from facenet3d.simulation.heads import shipped_basis
 
-TARGET_SPEED_UP, TARGET_MEMORY_GB = 10, 1.5
+TARGET_SPEED_UP, TARGET_MEMORY_GB = 30, 1.5
 
 
 def meshmonk_seconds(path: Path, result: Result) -> float:
@@ -70,6 +71,7 @@ def main() -> None:
         paths = sorted(folder.glob("*.obj"))
         seconds, gigabytes = cold_start(paths[0], folder / "cold")
 
+        keep_freed_memory()
         pipeline = Pipeline.load(device="cpu")
         results = pipeline(paths)
         pipeline.clock.seconds.clear()

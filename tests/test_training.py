@@ -151,7 +151,7 @@ def test_every_part_of_the_thesis_trains_beside_its_baseline(tmp_path, capsys):
     assert sum(content != shipped[name] for name, content in trained.items()) == 8
 
 
-@pytest.mark.parametrize("ranker", ["monotone", "rankboost"])
+@pytest.mark.parametrize("ranker", ["monotone", "svr"])
 def test_a_users_own_order_trains_a_ranker(out, tmp_path, infants, ranker):
     order = ["both", "left1", "right1", "left2", "right2", *(f"control{k}" for k in range(5))]
     OutputFolder(out).rankings.put("AB", [cohort(out)[name]["sha256"] for name in order], None)

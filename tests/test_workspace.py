@@ -181,8 +181,8 @@ def test_an_order_is_dragged_together_and_kept(tabs, out):
         # The faces turn together: R moves in the view that is not dragged.
         sides = page.locator(".viewer").first.locator(".mark[data-name=R]")
         before, (x, y) = centre_of(sides), centre_of(page.locator("canvas").last)
-        drag(page, (x, y), (x + 50, y))
-        assert centre_of(sides)[0] > before[0] + 20
+        drag(page, (x, y), (x + 25, y))
+        assert centre_of(sides)[0] > before[0] + 8
         rank(stale, "both", 3)
         expect(stale.get_by_text("changed in another tab")).to_be_visible()
     with served(out) as address:

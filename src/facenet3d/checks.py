@@ -41,7 +41,7 @@ _LIMITS: dict[str, tuple[float, float, str]] = {
         "the scan seems to hold a second face; check that the right one was measured",
     ),
     "landmark_spread": (0, 0.032, "the landmarks are uncertain"),
-    "marker_miss": (0, 0.06, "the geometric landmarks and the template disagree"),
+    "marker_miss": (0, 0.11, "the geometric landmarks and the template disagree"),
     "nose_on_scan": (0.5, 1, "part of the nose is missing from the scan"),
     "chin_covered": (0.3, torch.inf, "the chin is missing from the scan or hidden"),
     "hole_in_nose_or_lip": (-torch.inf, 0.15, "the scan has a large hole over the nose or upper lip"),

@@ -51,7 +51,7 @@ class ScanPage:
                 self._build_view()
             with ui.column().classes("panel w-[27rem] shrink-0 overflow-y-auto no-wrap"):
                 self._build_tools()
-        ui.keyboard(self._key, repeating=False, ignore=["input", "select", "textarea"])
+        ui.keyboard(self._key, repeating=False, ignore=[])
 
     def _build_view(self) -> None:
         with ui.row().classes("items-center w-full gap-3"):
