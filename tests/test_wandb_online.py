@@ -51,7 +51,10 @@ class StandIn(BaseHTTPRequestHandler):
                     "artifact": {"id": "a", "state": "PENDING", "artifactSequence": {"latestArtifact": None}}
                 }
             }
-        return {"viewer": {"id": "u", "entity": "team", "username": "user", "flags": "{}", "teams": {"edges": []}}, "project": None}
+        return {
+            "viewer": {"id": "u", "entity": "team", "username": "user", "flags": "{}", "teams": {"edges": []}},
+            "project": None,
+        }
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

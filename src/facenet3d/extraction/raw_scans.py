@@ -12,8 +12,9 @@ from facenet3d.geometry.closest import dot
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
 from facenet3d.geometry.topology import orient
 
-#: The root of a scan's area is from this to ten times this: a newborn's face alone, or a bust with a blanket.
-SMALLEST_SCAN_MM = 95.0
+#: The root of a scan's area: a newborn's face alone, and a bust with a blanket. The second bounds the region
+#: models' time and memory.
+SMALLEST_SCAN_MM, LARGEST_SCAN_MM = 75.0, 1200.0
 
 
 def scan_side(meshes: MeshBatch) -> Float[Tensor, " B"]:
@@ -22,8 +23,10 @@ def scan_side(meshes: MeshBatch) -> Float[Tensor, " B"]:
 
 
 def mm_per_file_unit(side_in_file_units: Float[Tensor, " B"]) -> Float[Tensor, " B"]:
-    """The power of ten that gives the scan a possible size."""
-    return 10 ** (SMALLEST_SCAN_MM / side_in_file_units).log10().ceil()
+    """The power of ten that gives the scan a possible size. Where two do, a millimetre or a metre wins."""
+    power = (SMALLEST_SCAN_MM / side_in_file_units).log10().ceil()
+    larger_fits = side_in_file_units * 10 ** (power + 1) < LARGEST_SCAN_MM
+    return 10 ** (power + (larger_fits & (power % 3 == 2)))
 
 
 def turned_outward(meshes: MeshBatch) -> Crop:

@@ -44,7 +44,7 @@ def pairs_of(values: Float[Tensor, "B M C ..."]) -> tuple[Tensor, Tensor]:
     return values[:, :, first], values[:, :, second]
 
 
-def components_of(sheet: Sheet, picked: Bool[Tensor, "B M N"]) -> Components:
+def components_of(sheet: Sheet, picked: Bool[Tensor, "B M N"], kept: int = KEPT) -> Components:
     scan, model, point = picked.nonzero().unbind(1)
     number = picked.flatten().cumsum(0).view_as(picked) - 1
     beside = scan[:, None], model[:, None], sheet.neighbours[scan, point]
@@ -60,7 +60,7 @@ def components_of(sheet: Sheet, picked: Bool[Tensor, "B M N"]) -> Components:
 
     sizes = torch.zeros_like(picked, dtype=points.dtype).index_put_((scan, model, point), sums[:, 0])
     size, largest = sizes.sort(dim=2, descending=True, stable=True)
-    rows = number.gather(2, largest[..., :KEPT]).where(size[..., :KEPT] > 0, len(scan))
+    rows = number.gather(2, largest[..., :kept]).where(size[..., :kept] > 0, len(scan))
     count, first, mean, normal, square = take(torch.cat([table, table.new_zeros(1, 19)]), rows).split(
         [1, 3, 3, 3, 9], -1
     )

@@ -26,8 +26,6 @@ from facenet3d.variants import Models
 NO_FACE, NO_TRIANGLE = "no face was found in the scan", "no face was found in the scan: it shows no eye-nose triangle"
 # On the unit face: no view reaches farther from the face than this.
 _HEAD_RADIUS = 3.0
-# The root of the largest area that the region models take, which bounds their time and memory.
-_LARGEST_SCAN_MM = 1200
 
 
 class UnfitError(Exception):
@@ -81,7 +79,7 @@ def _triangles(models: Models, settings: Settings, inputs: Inputs, meshes: MeshB
         return pose, torch.ones_like(pose.scale, dtype=torch.bool)
     side = raw_scans.scan_side(meshes)
     mm = inputs.file_units * (settings.mm_per_unit or raw_scans.mm_per_file_unit(side * inputs.file_units))
-    require(side * mm < _LARGEST_SCAN_MM, "in the stated unit the scan is too large for extraction=thesis")
+    require(side * mm < raw_scans.LARGEST_SCAN_MM, "in the stated unit the scan is too large for extraction=thesis")
     to_mm = Similarity.identity(meshes.size, meshes.device).scaled(mm)
     poses, usable = eye_nose_poses(models.detectors[settings.method.regions], to_mm.move(meshes))
     require(usable.any(1), NO_TRIANGLE)
