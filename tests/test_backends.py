@@ -69,7 +69,8 @@ def test_pytorch3d_draws_and_searches_alike(device, near):
     with using_backend("pytorch3d"):
         theirs = rasterize(meshes, 48, near), neighbours.neighbour_search(points)(points + 0.013, 1)
     assert (ours[0].faces == theirs[0].faces).float().mean() > 0.995 and torch.equal(ours[1], theirs[1])
-    assert ((ours[0].depth - theirs[0].depth).abs() < 1e-4).float().mean() > 0.999
+    # It adds an epsilon to each triangle's area, which shows on those seen edge-on.
+    assert ((ours[0].depth - theirs[0].depth).abs() < 1e-3).float().mean() > 0.999
 
 
 @needs_pytorch3d

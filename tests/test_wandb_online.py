@@ -42,7 +42,7 @@ class StandIn(BaseHTTPRequestHandler):
         if "createArtifactFiles" in query:
             files = [
                 {"node": {"uploadUrl": upload, "uploadHeaders": [], "artifact": {"id": "a"}}}
-                for _ in variables["artifactFiles"]
+                for _ in variables["input"]["artifactFiles"]
             ]
             return {"createArtifactFiles": {"files": {"edges": files}}}
         if "createArtifact" in query:

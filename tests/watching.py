@@ -38,7 +38,7 @@ class Watched:
 
     def run(self, *words):
         return subprocess.run(
-            [sys.executable, *words], cwd=self.folder, env=self.environment, capture_output=True, text=True
+            [sys.executable, *words], cwd=self.folder, env=self.environment, capture_output=True, text=True, timeout=240
         )
 
     def attempts(self):

@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import torch
 
-Item, Made = TypeVar("Item"), TypeVar("Made")
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 _MOST_CUDA_SCANS = 64
 # What a batch holds at its peak, with room to spare: the views and samples of each scan, and its mesh.
 _BYTES_PER_SCAN, _BYTES_PER_VERTEX = 250_000_000, 2_000

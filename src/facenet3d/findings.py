@@ -181,8 +181,8 @@ def results_of(scans: list[Centred], analysis: Analysis, bundle: Bundle, mm_per_
     shares = zip(scans, Figures.of(analysis.measured), _rows(analysis.quality), crops, strict=True)
     faces = bundle.template.faces.cpu().numpy()
     return [
-        _Findings(scan, {name: values[b] for name, values in arrays.items()}, *rest).result(
+        _Findings(scan, {name: values[b] for name, values in arrays.items()}, figures, quality, crop).result(
             bundle, analysis.names, faces, mm_per_unit
         )
-        for b, (scan, *rest) in enumerate(shares)
+        for b, (scan, figures, quality, crop) in enumerate(shares)
     ]

@@ -24,7 +24,7 @@ class Models:
     @classmethod
     def load(cls, settings: Settings, device: torch.device) -> "Models":
         folder, method = settings.model or SHIPPED, settings.method
-        bundle, screenshot, radii = Bundle.load(folder, device), None, {}
+        bundle, screenshot, radii = Bundle.load(folder, device), None, dict[str, Tensor]()
         if method == Method():
             return cls(bundle, {}, screenshot, radii)
         with refusing_damage(folder):

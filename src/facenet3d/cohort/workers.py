@@ -14,7 +14,8 @@ import torch
 
 from facenet3d.devices import keep_freed_memory
 
-Item, Made = TypeVar("Item"), TypeVar("Made")
+Item = TypeVar("Item")
+Made = TypeVar("Made")
 
 
 def _end_with_parent() -> None:

@@ -30,6 +30,8 @@ def _check(suffix: str, content: bytes) -> None:
             check_counts(*((int(count), 0) if keyword == b"POINTS" else (0, int(count) - 1)))
             if max(int(count), int(size or 0)) > len(content):
                 raise ScanError("the VTK file is cut short")
+        if not re.search(rb"POLYGONS|CELLS|TRIANGLE_STRIPS|DIMENSIONS", content):
+            raise ScanError("it holds points but no triangles: it is cut short, or was not exported as a surface")
     elif not re.match(rb"(\xef\xbb\xbf)?#VRML V2", content):
         raise ScanError("it is not VRML 2; if it is VRML 1, export the scan as OBJ")
     elif content.count(b"{") > content.count(b"}") and not content.rstrip().endswith(b"}"):

@@ -7,7 +7,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 from facenet3d.errors import UsageError
 
@@ -147,7 +147,7 @@ def _cell(value: object) -> object:
 class TableWriter:
     """None, or no entry, is an empty cell."""
 
-    def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
+    def __init__(self, file: IO[str], columns: Sequence[str]) -> None:
         self._writer, self._columns = csv.writer(file), columns
         self._writer.writerow(map(_cell, columns))
 

@@ -11,9 +11,9 @@ TILE = {"queries_per_tile": 64, "points_per_tile": 64}
 
 
 @triton.jit
-def nearest_kernel(
+def nearest_kernel(  # type: ignore[no-untyped-def]
     queries, points, found, query_count, point_count, k, queries_per_tile: tl.constexpr, points_per_tile: tl.constexpr
-):  # type: ignore[no-untyped-def]
+):
     """One pass over the points for each rank, which finds the nearest that comes after the last one found."""
     cloud = tl.program_id(1).to(tl.int64)
     rows = tl.program_id(0) * queries_per_tile + tl.arange(0, queries_per_tile)

@@ -40,19 +40,19 @@ def pixel_coordinates(points: Float[Tensor, "... 3"], size: int) -> tuple[Tensor
 
 
 def _rasterize_by_pytorch3d(meshes: MeshBatch, size: int, near: float) -> Raster:
-    """Its +x is to the left and its depth grows away from the viewer. It draws nothing at a depth below 0."""
+    """Its +x is to the left and its depth grows away from the viewer. It drops a triangle that reaches depth 0, so the cut is at 1."""
     from pytorch3d.renderer.mesh import rasterize_meshes
     from pytorch3d.structures import Meshes
 
     flipped = meshes.with_vertices(
-        meshes.vertices * meshes.vertices.new_tensor([-1, 1, -1]) + meshes.vertices.new_tensor([0, 0, near])
+        meshes.vertices * meshes.vertices.new_tensor([-1, 1, -1]) + meshes.vertices.new_tensor([0, 0, near + 1])
     )
     vertices, faces = map(list, zip(*flipped.unpack(), strict=True))
     # Its fast path on CUDA drops triangles from a bin that is full, so there are no bins.
     face, distance, *_ = rasterize_meshes(
-        Meshes(vertices, faces), size, faces_per_pixel=1, bin_size=0, z_clip_value=0.0
+        Meshes(vertices, faces), size, faces_per_pixel=1, bin_size=0, z_clip_value=1.0
     )
-    depth = near - distance[..., 0]
+    depth = near + 1 - distance[..., 0]
     hit = (face[..., 0] >= 0) & (depth > BACKGROUND)
     return Raster(depth.where(hit, BACKGROUND), face[..., 0].where(hit, -1))
 

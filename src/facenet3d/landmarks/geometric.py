@@ -26,8 +26,8 @@ _TIP_CAP = 0.004
 # An ear stands out from the head by this much, over at least this area; its width is under twice the reach.
 _EAR_RELIEF, _EAR_AREA, _EAR_REACH_PX = 0.05, 0.04, 10
 _EAR_DEPTH, _EAR_LENGTH = 0.14, 0.5
-# Without an ear, the search for an eye ends here.
-_EYE_REACH = 0.62
+# The middle of an eye, and where the search for it ends without an ear.
+_EYE_MIDDLE, _EYE_REACH = 0.38, 0.62
 # Where a blurred scan has no edge of 30° in a region, this share of the region's sharpest counts as sharp.
 _SHARPEST = 0.7
 
@@ -110,16 +110,18 @@ def geometric_landmarks(meshes: MeshBatch) -> tuple[Float[Tensor, "B 17 3"], Boo
         wing = _between(y, sn_y, prn[:, 1:2] + 0.02) & _between(side * across, 0.08, 0.3)
         mouth = _between(y - sn_y, -0.42, -0.14) & _between(side * x, 0.1, 0.38)
         reach = (0.8 * side * pa[:, :1]).where(has_ear[:, None], _EYE_REACH).clamp(0.5, _EYE_REACH)
-        eye = sharp(_between(y - se_y, -0.13, 0.05) & _between(side * (x - se_x), 0.12, reach))
-        back = z.where(eye & image.seen, torch.inf).amin(1, keepdim=True)
-        inner, outer = (-torch.hypot(side * x - edge, z - back) for edge in (side * se_x, reach))
+        corners = []
+        # Each half of the eye has its own sharpest edge: the outer corner's is mostly the softer.
+        for start, end, edge in ((0.12, _EYE_MIDDLE, side * se_x), (_EYE_MIDDLE, reach, reach)):
+            half = sharp(_between(y - se_y, -0.13, 0.05) & _between(side * (x - se_x), start, end))
+            back = z.where(half & image.seen, torch.inf).amin(1, keepdim=True)
+            corners.append(image.at_most(-torch.hypot(side * x - edge, z - back), half))
         sided.append(
             [
                 image.at_most(side * normals[..., 0], wing),
                 image.at_most(side * x, sharp(wing)),
                 image.at_most(side * x, sharp(mouth)),
-                image.at_most(inner, eye),
-                image.at_most(outer, eye),
+                *corners,
             ]
         )
     rows = [(prn, found), se, sn, *(each for pair in zip(*sided, strict=True) for each in pair), *ears[0], *ears[1]]

@@ -17,6 +17,8 @@ NOMINAL_WIDTH_MM = 78.0
 #: In face widths: a component that misses the plane by more is a false positive.
 INLIER = 0.06
 _CANDIDATES = 24
+# A component of fewer points has less say: its centre is less sure, and false ones are mostly small.
+_AMPLE_POINTS = 50
 
 
 def face_components(detector: Detector, meshes: MeshBatch) -> Components:
@@ -29,15 +31,17 @@ def _useful(detector: Detector, components: Components, models: tuple[str, ...])
     """What the trees take for useful singles and pairs, with the most certain first."""
     chosen = [MODELS.index(name) for name in models]
     large, centres = components.count >= FEWEST_POINTS, components.centre / NOMINAL_WIDTH_MM
-    singles = detector.singles.own_probability(components.single_features()) * large
-    pairs = detector.pairs.own_probability(components.pair_features()) * torch.logical_and(*pairs_of(large))
+    say = (components.count / _AMPLE_POINTS).clamp_max(1) * large
+    singles = detector.singles.own_probability(components.single_features())
+    pairs = detector.pairs.own_probability(components.pair_features())
+    singles, pairs = singles * (singles > 0.5) * say, pairs * (pairs > 0.5) * torch.minimum(*pairs_of(say))
     first, second = pairs_of(centres)
     centres, singles, first, second, pairs = (
         x[:, chosen].flatten(1, 2) for x in (centres, singles, first, second, pairs)
     )
     every = Evidence.of(centres, singles, (first, second), pairs)
     sure, order = (each[:, :_CANDIDATES] for each in every.weights.sort(dim=1, descending=True, stable=True))
-    return Evidence(gather_rows(every.centres, order), gather_rows(every.directions, order), sure * (sure > 0.5))
+    return Evidence(gather_rows(every.centres, order), gather_rows(every.directions, order), sure)
 
 
 def ransac(evidence: Evidence) -> Midplane:

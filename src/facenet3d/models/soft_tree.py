@@ -26,7 +26,8 @@ class SoftTrees(Head):
         right = (self.splits @ self.standardised(features).T + self.thresholds).clamp(-15, 15).sigmoid()
         value = self.leaves.sigmoid()
         for level in reversed(range(self.depth)):
-            value = torch.lerp(*value.chunk(2), right[2**level - 1 : 2 ** (level + 1) - 1])
+            low, high = value.chunk(2)
+            value = low.lerp(high, right[2**level - 1 : 2 ** (level + 1) - 1])
         return value[0].T.logit(1e-6)
 
     def own_probability(self, features: Float[Tensor, "B M C D"]) -> Float[Tensor, "B M C"]:

@@ -79,7 +79,10 @@ class CohortPage:
         """The record's row, less the manifest's cells."""
         self.counts[record["status"]] += 1
         self.versions.add(record["model_version"])
-        work = [record.get("workspace_decision"), "stamp" in record and f"corrected: {record['workspace_corrections']}"]
+        work = [
+            record.get("workspace_decision"),
+            f"corrected: {record['workspace_corrections']}" if "stamp" in record else "",
+        ]
         return [
             [int("stamp" in record), int(bool(record["pictures"])), "; ".join(filter(None, [record["reason"], *work]))],
             [record["scan"], record["status"], f"{record['cleft_type'] or ''} {record['cleft_side'] or ''}".strip()],

@@ -62,9 +62,9 @@ def cohort_page(workspace: Workspace) -> None:
                 f"{sum(bool(entry.decision) for entry in entries)} decided. Those that most need a look come first."
             ).classes("quiet")
             ui.space()
-            search = ui.input(placeholder="Filter", on_change=lambda: show(table.pagination | {"page": 1})).props(
-                "dense outlined clearable"
-            )
+            search: ui.input = ui.input(
+                placeholder="Filter", on_change=lambda: show(table.pagination | {"page": 1})
+            ).props("dense outlined clearable")
             if entries:
                 ui.button("Start reviewing", on_click=lambda: ui.navigate.to(f"/scan/{entries[0].number}")).props(
                     "no-caps"
@@ -73,7 +73,7 @@ def cohort_page(workspace: Workspace) -> None:
             {"name": name, "label": label, "field": name, "align": "left", "sortable": True}
             for name, label in _COLUMNS.items()
         ]
-        table = ui.table(
+        table: ui.table = ui.table(
             rows=[], columns=columns, row_key="number", pagination={"page": 1, "rowsPerPage": _ROWS, "rowsNumber": 0}
         )
         table.props(f'flat bordered dense wrap-cells :rows-per-page-options="[{_ROWS}]"').classes(

@@ -63,6 +63,8 @@ class Table:
         )
 
     def _text(self, cell: dict[str, Any]) -> str:
+        if "digits" in cell and 0 < (cell["value"] or 0) < (least := 10 ** -cell["digits"]):
+            return f"under {least:.{cell['digits']}f}"
         value, low, high = (
             None if cell.get(key) is None else f"{cell[key]:z.{cell.get('digits', self.digits)}f}"
             for key in ("value", "low", "high")

@@ -79,10 +79,8 @@ class _Cohort:
         if len(versions) > 1:
             raise UsageError("the scans have different templates: analyse them all with one")
         names, manifests, landmarks, *arrays = map(list, zip(*rows, strict=True))
-        measures, vertices, flags, widths = (torch.from_numpy(np.stack(each)) for each in arrays)
-        return cls(
-            names, manifests, measures, landmarks, vertices, flags, torch.from_numpy(faces), float(widths.mean())
-        )
+        table, meshes, flags, widths = (torch.from_numpy(np.stack(each)) for each in arrays)
+        return cls(names, manifests, table, landmarks, meshes, flags, torch.from_numpy(faces), float(widths.mean()))
 
 
 def _number(value: float) -> float | None:
@@ -160,10 +158,10 @@ def write_morphometrics(results: Path, out_path: Path, controls: str | None, kee
     mean = mean.where(mean.isfinite(), vertices.mean(0))
     normals, mesh = vertex_normals(mean, faces), Mesh(mean.numpy(), faces.numpy())
     spread = shapes.masked_mean(((vertices - mean) * normals).sum(2, keepdim=True).square(), cohort.known)[:, 0].sqrt()
-    spread = spread.where(share >= shapes.COVERED_SHARE, torch.nan).numpy()
-    values = {"on_surface": share.numpy() > 0, "share_of_scans": share.numpy(), "sd_mm": spread}
+    sd_mm = spread.where(share >= shapes.COVERED_SHARE, torch.nan).numpy()
+    values = {"on_surface": share.numpy() > 0, "share_of_scans": share.numpy(), "sd_mm": sd_mm}
     out.write("mean.ply", ply_bytes(mesh.vertices, mesh.faces, "facenet3d mean face, mm", values))
-    out.write("mean.jpg", map_picture(mesh, cohort.width, spread, 4, "mm"))
+    out.write("mean.jpg", map_picture(mesh, cohort.width, sd_mm, 4, "mm"))
 
     found = shapes.principal_components(vertices, cohort.known, area)
     for number, mode in enumerate(found.modes, 1):

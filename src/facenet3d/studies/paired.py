@@ -17,7 +17,7 @@ Row = Mapping[str, Any]
 
 def changes(before: Mapping[str, float | None], after: Mapping[str, float | None]) -> dict[str, float | None]:
     """`<measure>_before`, `_after` and `_change`, which is after minus before."""
-    row = {}
+    row: dict[str, float | None] = {}
     for name in (*before, *UNSIGNED):
         old, new = (each[UNSIGNED.get(name, name)] for each in (before, after))
         if name in UNSIGNED:

@@ -29,7 +29,8 @@ from facenet3d.training.screenshot_lesson import ScreenshotLesson
 THESIS = Method(extraction="thesis", landmarks="deformable", midplane="alandmark", ranker="ranknet")
 
 
-def _fit_head(run: Run, part: str, name: str, head: Head, training: Samples, validation: Samples, inputs: str) -> None:
+def _fit_head(run: Run, part: str, name: str, head: Head, samples: list[Samples], inputs: str) -> None:
+    training, validation = samples
     head.prepare(training.features, training.labels)
     run.fit(part, head, HeadLesson(training, validation), inputs, name)
     head.calibrate(validation.features, validation.labels.clamp_min(0), validation.weights())
@@ -50,7 +51,7 @@ def regions(run: Run, variant: str | None = None) -> None:
     variant = variant or run.analysis.method.regions
     detector, part, wanted = Detector(variant), f"regions_{variant}", run.settings["baselines"]
     points = [Samples.of_points(joined(each), variant) for each in run.examples("regions", "points", point_example)]
-    _fit_head(run, "regions", part, detector.head, *points, "")
+    _fit_head(run, "regions", part, detector.head, points, "")
     for baseline in (each for each in wanted if CLASSIFIERS.get(each) == variant):
         _compare(run, part, detector.head, baseline, *points)
 
@@ -61,7 +62,7 @@ def regions(run: Run, variant: str | None = None) -> None:
     for name, trees in (("singles", detector.singles), ("pairs", detector.pairs)):
         samples = [Samples.of_components(each, name) for each in examples]
         if min(len(each.labels) for each in samples) > 1:
-            _fit_head(run, "components", f"{part}_{name}", trees, *samples, kind)
+            _fit_head(run, "components", f"{part}_{name}", trees, samples, kind)
             if "tree" in wanted:
                 _compare(run, f"{part}_{name}", trees, "tree", *samples)
     bundle.save_part(run.model, part, detector.state_dict())

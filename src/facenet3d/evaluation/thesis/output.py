@@ -60,9 +60,11 @@ def write_study(study: Study, made: Made, data: str) -> None:
     with tracked_run(study.config["study"], out, study.config["wandb"], {"seed": study.config["seed"]}) as run:
         import wandb
 
-        run.log(
-            {
-                table.name: wandb.Table(list(COLUMNS), [[cell.get(key) for key in COLUMNS] for cell in table.cells])
-                for table in tables
-            }
-        )
+        logged = {}
+        for table in tables:
+            logged[table.name] = wandb.Table(
+                list(COLUMNS), [[cell.get(key) for key in COLUMNS] for cell in table.cells]
+            )
+            # Unless it is bound, wandb makes it an artifact, whose manifest holds a path in the user's home folder.
+            logged[table.name].bind_to_run(run, table.name, run.step)
+        run.log(logged)

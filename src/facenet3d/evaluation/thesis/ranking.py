@@ -111,7 +111,9 @@ def _on_the_face(template: Template, selections: list[list[int]]) -> Figure:
         times = np.bincount(np.array(chosen) % PATCHES**2, minlength=PATCHES**2)[patch % PATCHES**2] * inside
         colours = np.array([(0.93, 0.9, 0.86), (0.84, 0.24, 0), (0, 0.45, 0.78)])[times.clip(0, 2)] * light[:, None]
         axes.add_collection(
-            PolyCollection(corners[front, :, :2].numpy(), facecolors=colours[front], edgecolors="face", linewidths=0.3)
+            PolyCollection(
+                list(corners[front, :, :2].numpy()), facecolors=colours[front], edgecolors="face", linewidths=0.3
+            )
         )
         axes.set(
             xlim=(-0.7, 0.7),
