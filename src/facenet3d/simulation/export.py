@@ -67,6 +67,7 @@ def _write_scan(path: Path, scan: SimulatedScan) -> dict[str, object]:
     return truth.write_beside(path) | {
         "mood": scan.subject.mood,
         "age_days": round(scan.subject.age_years * 365.25),
+        "group": "control" if truth.cleft_type == "none" else "cleft",
         "recorded_side": truth.cleft_side or truth.cleft_type,
     }
 
@@ -80,4 +81,4 @@ def write_cohort(folder: Path, scans: Iterable[tuple[str, SimulatedScan]], count
     marker.touch()
     rows = [_write_scan(folder / f"{name}.ply", scan) for name, scan in tqdm(scans, "simulating", count, unit="scan")]
     write_atomically(folder / TRUTH_TABLE, table_bytes(list(rows[0]), rows))
-    write_atomically(folder / MANIFEST, table_bytes(["scan", "age_days", "recorded_side"], rows))
+    write_atomically(folder / MANIFEST, table_bytes(["scan", "age_days", "group", "recorded_side"], rows))
