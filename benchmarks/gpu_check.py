@@ -59,9 +59,8 @@ def main() -> int:
             print(f"Batches of {size}: {scans_per_second(pipeline, scans):.1f} scans a second from loaded meshes")
         start = time.perf_counter()
         analyze_cohort(Pipeline.load(device=device, outputs="tables"), paths, Path(folder, "out"))
-        print(
-            f"The cohort runner, with its start: {len(paths) / (time.perf_counter() - start):.1f} scans a second from files"
-        )
+        rate = len(paths) / (time.perf_counter() - start)
+        print(f"The cohort runner, with its start: {rate:.1f} scans a second from files")
         print(f"Targets on an H100: {TARGET_FROM_MESHES} and {TARGET_FROM_FILES}")
     return int(tests.returncode != 0 or not same)
 

@@ -36,10 +36,8 @@ def check(python: str, scan: Path, folder: Path) -> None:
         for call in CALLS:
             with tempfile.TemporaryDirectory() as out:
                 run(scripts / "facenet3d", *(word.format(scan=scan, out=out) for word in call.split()))
-        print(
-            f"{run(scripts / 'python', '--version').strip()}, from {'git' if source == from_git else 'a wheel'}: every call worked",
-            flush=True,
-        )
+        version, origin = run(scripts / "python", "--version").strip(), "git" if source == from_git else "a wheel"
+        print(f"{version}, from {origin}: every call worked", flush=True)
 
 
 if __name__ == "__main__":

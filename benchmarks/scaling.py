@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 TARGETS = "--help in 0.3 s; a cold start in 5 s; two cores 1.7 times one; the thesis's system in 5 s a scan"
-VARIANTS = """preset=thesis extraction=thesis landmarks=geometric landmarks=deformable midplane=mirror midplane=alandmark
-midplane=learning midplane=learning2011 ranker=rankboost"""
+VARIANTS = """preset=thesis extraction=thesis landmarks=geometric landmarks=deformable midplane=mirror
+midplane=alandmark midplane=learning midplane=learning2011 ranker=rankboost"""
 THROUGH_PYTHON = """
 import json, sys, time, facenet3d
 pipeline = facenet3d.Pipeline.load(device="cpu", **dict(each.split("=") for each in sys.argv[2:]))
@@ -81,10 +81,8 @@ def main() -> None:
                     flush=True,
                 )
             if count == 100:
-                print(
-                    f"{count:,} scans, 2 cores, tables only: {command(scans(50_000, count), 'outputs=tables', cores=2)}",
-                    flush=True,
-                )
+                taken = command(scans(50_000, count), "outputs=tables", cores=2)
+                print(f"{count:,} scans, 2 cores, tables only: {taken}", flush=True)
 
 
 if __name__ == "__main__":

@@ -24,9 +24,11 @@ SCANS, ROWS, TARGET_OPEN_S, TARGET_CORRECTION_S = 1000, 100_000, 1.0, 0.3
 # In the page: the seconds from the next release of key or button until the selected element changes.
 STOPWATCH = """selector => { window.taken = new Promise(resolve => {
   let start;
-  for (const kind of ["pointerup", "keydown"]) addEventListener(kind, event => start = event.timeStamp, {capture: true, once: true});
+  for (const kind of ["pointerup", "keydown"])
+    addEventListener(kind, event => start = event.timeStamp, {capture: true, once: true});
   new MutationObserver(() => resolve((performance.now() - start) / 1000)).observe(
-    document.querySelector(selector), selector == ".viewer" ? {attributeFilter: ["data-shown"]} : {characterData: true, childList: true, subtree: true});
+    document.querySelector(selector),
+    selector == ".viewer" ? {attributeFilter: ["data-shown"]} : {characterData: true, childList: true, subtree: true});
 })}"""
 
 

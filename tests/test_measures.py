@@ -131,6 +131,14 @@ def test_more_of_any_feature_never_lowers_severity(pipeline, seed):
     assert (after >= before - 1e-3).all() and after.max() > before and before > 0 and after.max() < 100
 
 
+def test_a_spike_in_one_patch_hardly_moves_severity(pipeline):
+    ranker = pipeline.bundle.ranker
+    spikes = 10 * ranker.typical[:400].view(4, 100).mean(1).repeat_interleave(100)
+    with torch.no_grad():
+        spiked = ranker.severity(ranker.typical + spikes[:, None] * torch.eye(400, len(ranker.typical)))
+        assert spiked.max() - ranker.severity(ranker.typical) < 3
+
+
 @pytest.mark.parametrize("open_gap", [False, True])
 def test_a_groove_and_an_open_gap_have_the_same_width(open_gap):
     sheet = cylinder(lambda a, y: 1 - 0.1 * ((a > 0.05) & (a < 0.15)), 400)

@@ -10,7 +10,8 @@ import subprocess, sys
 from facenet3d.cohort.on_ray import ray_instance
 with ray_instance(None, 1) as cluster:
     address = "executor.address=" + cluster.address_info["gcs_address"]
-    sys.exit(subprocess.run([sys.executable, "-m", "facenet3d", "analyze", *sys.argv[1:], "executor=ray", address]).returncode)
+    command = [sys.executable, "-m", "facenet3d", "analyze", *sys.argv[1:], "executor=ray", address]
+    sys.exit(subprocess.run(command).returncode)
 """
 
 

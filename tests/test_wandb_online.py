@@ -94,7 +94,8 @@ def test_nothing_that_is_sent_names_a_scan_a_path_or_the_machine(watched, receiv
     for number in range(4):
         for ending in (".ply", ".landmarks.csv"):
             shutil.copy(clinic / f"scans/control{number}{ending}", folder / f"baby_smith{number}{ending}")
-    short = "finetune.data.scans=2 finetune.data.validation_scans=1 finetune.schedule.epochs=1 finetune.schedule.steps_per_epoch=1"
+    short = "finetune.data.scans=2 finetune.data.validation_scans=1"
+    short += " finetune.schedule.epochs=1 finetune.schedule.steps_per_epoch=1"
     for words in (f"train experiment=finetune {short}", "evaluate experiment=table_9_1 preset=default"):
         done = watched.run("-m", "facenet3d", *words.split(), f"folder={folder}", "out=ward_nine_out", "wandb=online")
         assert done.returncode == 0, done.stderr

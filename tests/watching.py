@@ -11,7 +11,8 @@ import os, sys
 def watch(event, args):
     to_an_address = event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple)
     if to_an_address or event in ("socket.getaddrinfo", "socket.gethostbyname"):
-        if os.environ.get("LOOPBACK") and (args[1][0] if to_an_address else args[0]) in ("127.0.0.1", "::1", "localhost"):
+        host = args[1][0] if to_an_address else args[0]
+        if os.environ.get("LOOPBACK") and host in ("127.0.0.1", "::1", "localhost"):
             return
         with open(os.environ["ATTEMPTS"], "a") as log:
             print(event, args, file=log)

@@ -51,9 +51,11 @@ def polygon_ply(vertices, faces):
 
 
 def vrml(vertices, faces):
-    shape = f"coord Coordinate {{ point [\n{lines('{} {} {},', (vertices - [10, 0, 0]) / 2)}] }} coordIndex [\n{lines('{}, {}, {}, -1,', faces)}]"
+    points, corners = lines("{} {} {},", (vertices - [10, 0, 0]) / 2), lines("{}, {}, {}, -1,", faces)
+    geometry = f"geometry IndexedFaceSet {{ coord Coordinate {{ point [\n{points}] }} coordIndex [\n{corners}] }}"
     texture = 'appearance Appearance { texture ImageTexture { url "gone.jpg" } }'
-    return f"#VRML V2.0 utf8\nTransform {{ translation 10 0 0 scale 2 2 2 children [ Shape {{ {texture} geometry IndexedFaceSet {{ {shape} }} }} ] }}\n"
+    shape = f"Shape {{ {texture} {geometry} }}"
+    return f"#VRML V2.0 utf8\nTransform {{ translation 10 0 0 scale 2 2 2 children [ {shape} ] }}\n"
 
 
 def vtk(vertices, faces):
@@ -154,7 +156,8 @@ for path in sys.argv[1:]:
 def test_what_is_past_a_limit_is_refused_under_a_memory_cap(tmp_path):
     primitives = [{"attributes": {"POSITION": 0}, "indices": 1}]
     files = {
-        "a.ply": "ply\nformat binary_little_endian 1.0\nelement face 1000000000\nproperty list uchar int vertex_indices\nend_header\n",
+        "a.ply": "ply\nformat binary_little_endian 1.0\nelement face 1000000000\n"
+        "property list uchar int vertex_indices\nend_header\n",
         "a.stl": bytes(80) + struct.pack("<I", 10**9),
         "a.glb": glb(
             {

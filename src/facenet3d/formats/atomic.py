@@ -26,7 +26,7 @@ def replacing(path: Path, text: bool = False, private: bool = False) -> Iterator
 
 
 def write_atomically(path: Path, content: bytes, private: bool = False, durable: bool = False) -> None:
-    """Only its owner reads a `private` file. That and a `durable` one cannot be made again, so they outlast a power cut."""
+    """Only its owner reads a `private` file. That and a `durable` one are flushed to outlast a power cut."""
     with replacing(path, private=private) as file:
         file.write(content)
         if private or durable:

@@ -25,7 +25,7 @@ def ply_bytes(
     flags: Mapping[str, np.ndarray] | None = None,
     exact: bool = False,
 ) -> bytes:
-    """`flags` are further vertex properties: a byte each if boolean, and otherwise floats. `exact` coordinates have double precision."""
+    """`flags` are further vertex properties, bytes if boolean and otherwise floats. `exact` coordinates are doubles."""
     flags = flags or {}
     vertex_rows = np.empty(
         len(vertices),

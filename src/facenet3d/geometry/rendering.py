@@ -40,7 +40,10 @@ def pixel_coordinates(points: Float[Tensor, "... 3"], size: int) -> tuple[Tensor
 
 
 def _rasterize_by_pytorch3d(meshes: MeshBatch, size: int, near: float) -> Raster:
-    """Its +x is to the left and its depth grows away from the viewer. It drops a triangle that reaches depth 0, so the cut is at 1."""
+    """Its +x is to the left and its depth grows away from the viewer.
+
+    It drops a triangle that reaches depth 0, so the cut is at 1.
+    """
     from pytorch3d.renderer.mesh import rasterize_meshes
     from pytorch3d.structures import Meshes
 

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from facenet3d import anatomy
 from facenet3d.midplane.plane import Midplane
 
-#: The weight of the angles, in face widths a radian: about a pair's length, so that both terms count a point's error alike.
+#: The weight of the angles, in face widths a radian: about a pair's length, so both terms count an error alike.
 GAMMA = 0.5
 # Misses below this, in face widths, count by their square. That makes the minimum unique and smooth.
 _SMALL_MISS, _REWEIGHTINGS = 0.02, 6

@@ -18,7 +18,7 @@ from facenet3d.result import Mesh, Result, Surfaces
 
 #: File name and caption of each picture.
 PICTURES = {
-    "landmarks.jpg": "Landmarks. A ring marks one that is inferred because the scan has no skin there; a blue one was corrected.",
+    "landmarks.jpg": "Landmarks. A ring is inferred, since the scan has no skin there; a blue one was corrected.",
     "crop.jpg": "The crop, from the subject's left, with the mid-facial plane's trace.",
     "plane.jpg": "The mid-facial plane from below, with the line along the columella to the nose tip.",
     "asymmetry.jpg": "Distance from each point's mirror image to the scan. Grey is not on the scan.",

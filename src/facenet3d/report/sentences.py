@@ -45,8 +45,8 @@ def _cleft(record: Record) -> str:
     }[record["cleft_type"]]
     if record["measures"]["cleft_width_mm"] and _differs(record, "cleft_width_mm", 0, _LEAST_MM):
         together = ", both sides together" * (record["cleft_type"] == "bilateral")
-        width = record["measures"]["cleft_width_mm"]
-        kind += f" The peaks of Cupid's bow are {width:.1f} mm apart across it{together}{_range(record, 'cleft_width_mm', ' mm')}."
+        width, interval = record["measures"]["cleft_width_mm"], _range(record, "cleft_width_mm", " mm")
+        kind += f" The peaks of Cupid's bow are {width:.1f} mm apart across it{together}{interval}."
     return kind
 
 
@@ -71,7 +71,8 @@ def _ratios(record: Record) -> Iterator[str]:
         if (ratio := record["measures"][name := f"{stem}_ratio"]) is not None and _differs(
             record, name, 1, _LEAST_RATIO
         ):
-            yield f"The {side} {part} is {ratio:.2f} times as {adjective} as the {other}{_range(record, name, digits=2)}."
+            interval = _range(record, name, digits=2)
+            yield f"The {side} {part} is {ratio:.2f} times as {adjective} as the {other}{interval}."
 
 
 def severity_origin(source: str | None) -> str:
@@ -87,11 +88,9 @@ def findings_in_words(record: Record) -> list[str]:
         return [f"The scan could not be analysed: {record['reason']}."]
     sentences = [_cleft(record), *_nose(record), *_ratios(record)]
     if (pd := record["measures"]["pd_mm"]) is not None:
-        sentences.append(
-            f"Nose and upper lip differ from their mirror image by {pd:.1f} mm on average{_range(record, 'pd_mm', ' mm')}."
-        )
-    if record["severity"] is not None:
-        sentences.append(
-            f"Severity is {record['severity']:.0f} of 100{_range(record, 'severity', digits=0)}: its place in the model's reference cohort."
-        )
+        interval = _range(record, "pd_mm", " mm")
+        sentences.append(f"Nose and upper lip differ from their mirror image by {pd:.1f} mm on average{interval}.")
+    if (severity := record["severity"]) is not None:
+        interval = _range(record, "severity", digits=0)
+        sentences.append(f"Severity is {severity:.0f} of 100{interval}: its place in the model's reference cohort.")
     return sentences

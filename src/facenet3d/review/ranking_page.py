@@ -89,7 +89,8 @@ class RankingPage:
             for place, tile in enumerate(row.default_slot.children):
                 tile.classes(**{"add" if self.tiles[tile.id] == self.current else "remove": "current"})
                 tile.default_slot.children[-1].text = f"Rank {place + 1}" if row is self.ranked else ""  # type: ignore[attr-defined]
-        self.summary.text = f"{self.rater}: {len(self._of(self.ranked))} of {len(self.entries)} ranked and saved. Left clefts are shown mirrored."
+        done = f"{len(self._of(self.ranked))} of {len(self.entries)}"
+        self.summary.text = f"{self.rater}: {done} ranked and saved. Left clefts are shown mirrored."
 
     def _save(self, order: list[str]) -> None:
         # A ranked scan that is not shown now, since it was replaced or excluded, keeps its place.

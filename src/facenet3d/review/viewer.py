@@ -31,8 +31,8 @@ class Viewer(ui.element, component="viewer.js"):
 
 
 def face_picture(key: str, mesh: str, surfaces: Surfaces, close: bool = False) -> Picture:
-    """`key` comes back with every click, so that none is taken for another scan's. Centre and radius are in face widths."""
-    centre, radius = ((0, -0.15, 0), 0.62) if close else ((0, -0.12, -0.15), 1.0)
+    """`key` comes back with every click, so that none is taken for another scan's."""
+    centre, radius = ((0, -0.15, 0), 0.62) if close else ((0, -0.12, -0.15), 1.0)  # in face widths
     return {
         "id": key,
         "mesh": mesh,

@@ -41,7 +41,7 @@ def find_plane(
     located: Located,
     given: Midplane | None = None,
 ) -> tuple[Midplane, Float[Tensor, " B"]]:
-    """The plane, unless a baseline has `given` it, and the share of forehead, eyes, outer cheeks and chin that it mirrors onto the scan."""
+    """The plane, unless a baseline has `given` it, and the share of the voting skin that it mirrors onto the scan."""
     skin = robust.skin_voters(models.bundle.template, located.registration)
     if settings.method.midplane == "robust":
         return robust.robust_plane(located.surface, skin, located.landmarks, settings.mirror_tolerances)

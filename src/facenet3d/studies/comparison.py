@@ -129,7 +129,6 @@ def compare(results: Path, pairs_path: Path, out_path: Path) -> int:
     for table in tables:
         out.write(f"{table.name}.csv", table.csv())
     out.write("index.html", render("comparison.html", rows=rows, tables=tables, counted=len(counted)))
-    print(
-        f"{len(rows)} pairs, {len(counted)} of them in the statistics\nReport: {(out_path / 'index.html').resolve().as_uri()}"
-    )
+    print(f"{len(rows)} pairs, {len(counted)} of them in the statistics")
+    print(f"Report: {(out_path / 'index.html').resolve().as_uri()}")
     return int(any(each["status"] == "failed" for _, *records in pairs for each in records))

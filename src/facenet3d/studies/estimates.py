@@ -55,6 +55,8 @@ class Table:
     name: str
     title: str
     digits: int = 2
+    #: Whether a chart may draw all columns on one axis.
+    one_unit: bool = True
     cells: list[dict[str, Any]] = field(default_factory=list)
 
     def put(self, row: str, column: str, figure: dict[str, Any] | float) -> None:

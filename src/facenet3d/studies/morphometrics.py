@@ -144,7 +144,8 @@ def write_morphometrics(results: Path, out_path: Path, controls: str | None, kee
     )
     if controls and is_control.sum() < _FEWEST_CONTROLS:
         raise UsageError(
-            f"z-scores need {_FEWEST_CONTROLS} usable scans whose manifest group is {controls!r}, and there are {int(is_control.sum())}"
+            f"z-scores need {_FEWEST_CONTROLS} usable scans whose manifest group is {controls!r}, "
+            f"and there are {int(is_control.sum())}"
         )
     out, faces = OwnFolder(out_path, "morphometrics"), cohort.faces
     area = sum_by(

@@ -53,7 +53,7 @@ def ranking_examples(run: Run, part: str, method: Method) -> tuple[Batch, Batch,
 
 def monotone_ranker(run: Run) -> None:
     network, (training, validation, kind) = MonotoneRankNet(), ranking_examples(run, "ranker", run.analysis.method)
-    network.typical.copy_(training["features"].mean(0).clamp_min(1e-6))
+    network.prepare(training["features"])
     run.fit("ranker", network, RankerLesson(training, validation), kind)
     network.freeze_reference(training["features"])
     bundle.save_part(run.model, "ranker", network.state_dict())

@@ -1,6 +1,7 @@
 """Training RankNet on pairs of scans in their true order."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from numpy.random import Generator
@@ -9,8 +10,7 @@ from scipy.stats import spearmanr
 from torch import Tensor, nn
 
 from facenet3d.evaluation.cases import simulated_case
-from facenet3d.models.ranker import pair_entropy
-from facenet3d.models.ranknet import noisy
+from facenet3d.models.ranknet import MonotoneRankNet, noisy
 from facenet3d.pipeline import Pipeline
 from facenet3d.ranking.features import features_of
 from facenet3d.simulation.noise import normal
@@ -35,12 +35,13 @@ class RankerLesson:
         chosen = torch.from_numpy(rng.integers(len(self.training["severity"]), size=size))
         features = self.training["features"][chosen]
         return {
-            "features": noisy(features, normal(rng, *features.shape)),
+            "features": noisy(features, partial(normal, rng)),
             "severity": self.training["severity"][chosen],
         }
 
     def losses(self, network: nn.Module, batch: Batch) -> dict[str, Tensor]:
-        return {"pairs": pair_entropy(network(batch["features"]), batch["severity"])}
+        assert isinstance(network, MonotoneRankNet)
+        return {"pairs": network.loss(batch["features"], batch["severity"])}
 
     def validate(self, network: nn.Module, device: torch.device) -> tuple[dict[str, float], Image.Image]:
         score, truth = network(self.validation["features"].to(device)).cpu(), self.validation["severity"]

@@ -48,7 +48,7 @@ def signs(study: Study) -> Made:
     if not groups.keys() & _GROUPS.keys():
         raise UsageError("this needs cleft_type and cleft_side in truth.csv")
     table, figure = (
-        Table("figure_8_8_groups", "Figure 8.8: the signed descriptors by the cleft's side"),
+        Table("figure_8_8_groups", "Figure 8.8: the signed descriptors by the cleft's side", one_unit=False),
         Figure((6, 4.6), layout="constrained"),
     )
     axes = figure.add_subplot(

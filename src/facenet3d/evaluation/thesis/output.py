@@ -1,6 +1,7 @@
 """A study's tables as CSV, Markdown, figures and wandb tables. None of them names a scan."""
 
 from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from facenet3d.studies.estimates import COLUMNS, Table
 from facenet3d.tracking import tracked_run
 
 
-def _chart(table: Table, data: str) -> Figure:
+def _chart(table: Table) -> Figure:
     """Each figure with its interval."""
     cells = [
         cell
@@ -21,18 +22,24 @@ def _chart(table: Table, data: str) -> Figure:
     ]
     rows, columns = (list(dict.fromkeys(cell[key] for cell in cells)) for key in ("row", "column"))
     figure = Figure((7.5, 1.8 + len(rows) * (0.12 + 0.09 * len(columns))), layout="constrained")
-    axes = figure.add_subplot()
-    for k, column in enumerate(columns):
+    panels = figure.subplots(1, 1 if table.one_unit else len(columns) or 1, sharey=True, squeeze=False)[0]
+    for k, (column, axes) in enumerate(zip(columns, cycle(panels), strict=False)):
         own = [cell for cell in cells if cell["column"] == column]
         value, low, high = np.array([[cell[key] for key in ("value", "low", "high")] for cell in own], float).T
         heights = [rows.index(cell["row"]) + 0.7 * ((k + 0.5) / len(columns) - 0.5) for cell in own]
         axes.errorbar(
-            value, heights, xerr=np.abs([value - low, high - value]), fmt="osD^v<>P"[k % 8], markersize=4, label=column
+            value,
+            heights,
+            xerr=np.abs([value - low, high - value]),
+            fmt="osD^v<>P"[k % 8],
+            markersize=4,
+            label=column,
+            color=f"C{k}",
         )
-    axes.set_yticks(range(len(rows)), rows)
-    axes.invert_yaxis()
-    axes.grid(axis="x", alpha=0.3)
-    figure.suptitle(f"{table.title}\n{data}", fontsize=9)
+        axes.grid(True, axis="x", alpha=0.3)
+    panels[0].set_yticks(range(len(rows)), rows)
+    panels[0].invert_yaxis()
+    figure.suptitle(table.title, fontsize=9)
     if columns:
         figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure
@@ -40,13 +47,14 @@ def _chart(table: Table, data: str) -> Figure:
 
 def write_study(study: Study, made: Made, data: str) -> None:
     out, tables = Path(study.config["out"]), [each for each in made if isinstance(each, Table)]
-    figures = {table.name: _chart(table, data) for table in tables} | dict(
+    figures = {table.name: _chart(table) for table in tables} | dict(
         each for each in made if not isinstance(each, Table)
     )
     out.mkdir(parents=True, exist_ok=True)
     for table in tables:
         write_atomically(out / f"{table.name}.csv", table.csv())
     for name, figure in figures.items():
+        figure.suptitle(f"{figure.get_suptitle()}\nOn {data}".strip(), fontsize=9)
         figure.savefig(out / f"{name}.png", dpi=110)
     text = "\n\n".join(
         [f"On {data}. In brackets are 95% bootstrap intervals over subjects.", *(table.markdown() for table in tables)]

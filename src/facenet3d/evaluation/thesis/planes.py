@@ -65,7 +65,10 @@ def plane_errors(study: Study) -> Made:
             else:
                 scores[name].append((np.nan, np.nan))
     table = Table(
-        "table_6_2", "Table 6.2: planes against the true one, or without one against the default pipeline's", 3
+        "table_6_2",
+        "Table 6.2: planes against the true one, or without one against the default pipeline's",
+        3,
+        one_unit=False,
     )
     for name, rows in scores.items():
         for title, column in zip(("Angle, °", "F-measure"), np.array(rows).T, strict=True):

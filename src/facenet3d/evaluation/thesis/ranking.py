@@ -124,7 +124,7 @@ def _on_the_face(template: Template, selections: list[list[int]]) -> Figure:
             yticks=[],
             title=f"Top {len(chosen)}",
         )
-    figure.suptitle("Figure 7.3: selected patches on the template. Blue was selected more than once.", fontsize=10)
+    figure.suptitle("Figure 7.3: selected patches on the template. Blue was selected more than once.")
     return figure
 
 
