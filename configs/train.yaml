@@ -58,7 +58,7 @@ calibration:
 regions:
   data: {scans: 200, validation_scans: 50, population: {mishaps: 0.0}}
   schedule:
-    {epochs: 4, steps_per_epoch: 750, batch_size: 1024, learning_rate: 0.03, weight_decay: 0.0, precision: 32-true}
+    {epochs: 4, steps_per_epoch: 750, batch_size: 1024, learning_rate: 0.1, weight_decay: 0.0, precision: 32-true}
 components:
   data: {scans: 120, validation_scans: 40, population: {mishaps: 0.0}}
   schedule:

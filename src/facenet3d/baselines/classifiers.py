@@ -8,6 +8,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
+from facenet3d.models.svm import SHARPNESS
+
 #: Each baseline, and the region variant whose head it stands beside.
 CLASSIFIERS = {"svc": "histograms", "tree": "hamming"}
 # An SVC's cost grows with the square of its samples. It gets every positive up to this many, and random negatives.
@@ -32,7 +34,8 @@ def _scores(name: str, features: np.ndarray, labels: np.ndarray, queries: np.nda
         return np.full(len(queries), float(len(positives) > len(negatives)))
     if name == "svc":
         chosen = np.concatenate([positives[:_SVC_POSITIVES], negatives[:_SVC_NEGATIVES]])
-        svc = make_pipeline(StandardScaler(), SVC(C=3, gamma="auto", class_weight="balanced", cache_size=1000))
+        gamma = SHARPNESS / features.shape[1]
+        svc = make_pipeline(StandardScaler(), SVC(C=3, gamma=gamma, class_weight="balanced", cache_size=1000))
         return svc.fit(features[chosen], labels[chosen]).decision_function(queries)
     tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=10, class_weight="balanced", random_state=0)
     pruned = GridSearchCV(tree, {"ccp_alpha": _PRUNINGS}, scoring="average_precision", cv=2)

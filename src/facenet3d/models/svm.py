@@ -12,7 +12,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from facenet3d.models.heads import Head
 
 #: λ, for weights that sum to 1.
-PENALTY = 2e-5
+PENALTY = 2e-6
+#: The kernel is exp(-SHARPNESS times the mean squared difference of the standardised features).
+SHARPNESS = 2.0
+# A scan has far more negatives than positives, so precision rests on the negatives. Platt's sigmoid undoes the shift.
+_POSITIVES_SAY = 0.2
 _PLATT_STEPS = 60
 
 
@@ -21,7 +25,7 @@ class KernelSVM(Head):
 
     def __init__(self, features: int, models: int, centres: int) -> None:
         super().__init__(features)
-        self.gamma = 1 / features
+        self.gamma = SHARPNESS / features
         self.support = nn.Parameter(torch.zeros(centres, features))
         self.coefficients = nn.Parameter(torch.zeros(centres, models))
         self.bias = nn.Parameter(-torch.ones(models))
@@ -44,9 +48,9 @@ class KernelSVM(Head):
 
     def loss(self, features: Float[Tensor, "N D"], labels: Float[Tensor, "N M"], weights: Tensor) -> Tensor:
         hinge = (1 - (2 * labels - 1) * self.margin(features)).relu().square()
-        return (weights * hinge).sum() + PENALTY * (
-            self.coefficients * (self._kernel(self.support) @ self.coefficients)
-        ).sum()
+        say = 2 * (1 - (1 - _POSITIVES_SAY) * labels) / (1 + _POSITIVES_SAY)
+        norm = (self.coefficients * (self._kernel(self.support) @ self.coefficients)).sum()
+        return (weights * say * hinge).sum() + PENALTY * norm
 
     def calibrate(self, features: Float[Tensor, "N D"], labels: Float[Tensor, "N M"], weights: Tensor) -> None:
         margin, platt = self.margin(features).detach(), self.platt.clone().requires_grad_()

@@ -24,7 +24,7 @@ def _precision(scores: np.ndarray, labels: np.ndarray, scans: np.ndarray) -> flo
 
 
 def heads(study: Study) -> Made:
-    """The baselines are fitted again on the scans that the bundle's heads learnt from."""
+    """The baselines are fitted again on the scans that the bundle's heads learnt from; the shipped ones had `ict`."""
     config = study.config
     if config["folder"]:
         raise UsageError("this experiment runs on simulated scans only")
