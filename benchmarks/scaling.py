@@ -75,7 +75,7 @@ def main() -> None:
         for variant in options.variants:
             print(f"{variant}, 50,000 vertices, in Python: {through_python(scans(50_000, 8), variant)}", flush=True)
         for count in options.scans:
-            for cores in (1, 2) if count <= 100 else (2,):
+            for cores in (1, 2) if count < 1000 else (2,):
                 print(
                     f"{count:,} scans, {cores} cores: {command(scans(50_000, count), cores=cores, again=cores == 2)}",
                     flush=True,

@@ -75,22 +75,25 @@ def main() -> None:
         pipeline = Pipeline.load(device="cpu")
         results = pipeline(paths)
         pipeline.clock.seconds.clear()
-        start = time.perf_counter()
-        analyze_cohort(pipeline, paths, folder / "out")
-        each = (time.perf_counter() - start) / len(paths)
+        # The two take turns, so that a machine whose speed drifts favours neither.
+        rounds, ours, theirs = min(options.meshmonk_scans, len(paths)) if find_spec("meshmonk") else 0, [], []
+        for number in range(rounds + 1):
+            start = time.perf_counter()
+            analyze_cohort(pipeline, paths, folder / f"out{number}")
+            ours.append((time.perf_counter() - start) / len(paths))
+            if number < rounds:
+                theirs.append(meshmonk_seconds(paths[number], results[number]))
 
         print(f"{len(paths)} {'real' if REAL_DATA else 'simulated'} scans of {options.vertices:,} vertices")
         for stage, total in pipeline.clock.seconds.items():
-            print(f"  {stage:14}{1000 * total / len(paths):7.0f} ms")
-        print(f"  {'per scan':14}{1000 * each:7.0f} ms")
+            print(f"  {stage:14}{1000 * total / len(paths) / len(ours):7.0f} ms")
+        print(f"  {'per scan':14}{1000 * np.mean(ours):7.0f} ms")
         print(f"One scan from a cold start: {seconds:.1f} s, {gigabytes:.2f} GB (target: under {TARGET_MEMORY_GB} GB)")
-        if not find_spec("meshmonk"):
-            print("MeshMonk was not run: install the [meshmonk] extra.")
-        elif count := options.meshmonk_scans:
-            theirs = np.mean(
-                [meshmonk_seconds(path, result) for path, result in zip(paths[:count], results, strict=False)]
-            )
-            print(f"MeshMonk: {theirs:.1f} s, {theirs / each:.1f} times as long (target: {TARGET_SPEED_UP})")
+        if theirs:
+            ratio = np.mean(theirs) / np.mean(ours)
+            print(f"MeshMonk: {np.mean(theirs):.1f} s, {ratio:.1f} times as long (target: {TARGET_SPEED_UP})")
+        else:
+            print("MeshMonk was not run. It needs the [meshmonk] extra.")
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def _sheets(path: Path) -> list[Rows]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = [book.get_sheet_by_name(name).to_python() for name in book.sheet_names]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names]
     except (CalamineError, OSError) as error:
         raise UsageError(f"{path} cannot be read as a workbook: {error}") from error
     return [[[f"{c:.15g}" if isinstance(c, float) else str(c).strip() for c in row] for row in rows] for rows in sheets]
