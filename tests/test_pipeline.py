@@ -13,7 +13,7 @@ from shapes import mean_distance, rotation, sphere
 
 import facenet3d
 from facenet3d import Pipeline, UsageError, anatomy
-from facenet3d.evaluation.cases import Case
+from facenet3d.evaluation.cases import Case, fine_crop
 from facenet3d.evaluation.scores import score
 from facenet3d.formats.scans import scan_from_arrays
 from facenet3d.models.bundle import SHIPPED
@@ -118,6 +118,17 @@ def test_a_missing_part_is_for_review(pipeline, infants, near, radius_mm, words)
     scan, truth = infants["control"]
     (result,) = pipeline([without(scan, np.linalg.norm(scan.vertices - truth.landmarks[near], axis=1) > radius_mm)])
     assert result.status == "review" and words in result.reason and result.states[near] != "measured"
+
+
+@pytest.mark.parametrize("name", ["control", "right_cleft"])
+@pytest.mark.parametrize(("width_mm", "height"), [(1.2, 1), (2.5, 0.7), (4, 0.7)])
+def test_an_open_slit_in_the_lip_is_a_cleft_or_for_review(pipeline, results, name, width_mm, height):
+    crop, at = fine_crop(results[name]), results[name].face_landmarks
+    x, y, z = (crop.vertices - [at["cph_l"][0] + 0.5, at["sto"][1], at["sn"][2]]).T
+    slit = (x > 0) & (x < width_mm) & (y > -0.5) & (y < height * (at["sbal_l"] - at["sto"])[1]) & (z > -12)
+    (result,) = pipeline([without(scan_from_arrays(crop.vertices, crop.faces), ~slit)])
+    named = result.cleft_type == "bilateral" or result.cleft_side == "left"
+    assert named or (result.status == "review" and "cleft" in result.reason)
 
 
 def test_a_nose_alone_is_not_ok_and_a_face_without_ears_is(pipeline, infants, results):

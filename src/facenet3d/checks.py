@@ -1,5 +1,7 @@
 """The checks behind `status`, with every threshold. Lengths are in face widths."""
 
+from dataclasses import replace
+
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -21,8 +23,8 @@ NO_CLEFT_PROBABILITY = 0.3
 
 #: Without the landmark network, a nose tip this far from the plane is taken for a cleft on the other side.
 CLEFT_TIP_DEVIATION = 0.04
-#: A gap this wide on average, on the other side of a cleft lip, is taken for a second cleft.
-SECOND_GAP = 0.006
+#: A gap this wide on average in one side of the upper lip is a cleft or a hole.
+LIP_GAP = 0.006
 _LOST_MARKER = 0.2
 _CORE = anatomy.indices("n se prn sn ls sto li sl en ex al ac sbal cph ch")
 _NOSE = anatomy.indices("prn al")
@@ -49,9 +51,12 @@ _LIMITS: dict[str, tuple[float, float, str]] = {
     "philtrum_covered": (0.4, torch.inf, "the scan has a hole in the middle of the upper lip"),
     "second_gap": (
         0,
-        SECOND_GAP,
+        LIP_GAP,
         "a gap in the other side of the lip was taken for a second cleft; check that it is no hole",
     ),
+    "unnamed_gap": (0, LIP_GAP, "a gap in the upper lip was taken for a hole in the scan; check that it is no cleft"),
+    # A whole side gets far less than this, and a slit that the network takes for a hole often more.
+    "unnamed_cleft": (0, 0.02, "a side of the lip may have a cleft that was not named; check the cleft type"),
     "object_on_face": (0, 0.004, "something lies over the nose or mouth"),
     "mouth_opening": (-torch.inf, 0.3, "the mouth is wide open, which changes the lip and nose"),
     "strangeness": (0, 0.018, "the template fits this face poorly"),
@@ -78,6 +83,18 @@ def _object_on_face(landmarks: Sighted, vertices: Tensor, template: Template) ->
         foreign |= (head < 0) & (depth > points[:, 2] - _BEHIND_SKIN) & (points[:, :2].abs().amax(1) < 1)
     area = template.vertex_area * torch.maximum(template.nose_and_lip, _around(template, "ls", _MOUTH_RADIUS))
     return foreign.view(len(vertices), -1).float() @ area / area.sum()
+
+
+def with_second_cleft(landmarks: Landmarks, gaps: Float[Tensor, "B 2"]) -> tuple[Landmarks, dict[str, Tensor]]:
+    """The network takes a narrow slit for a hole in the scan. Beside a cleft it is more likely a second one.
+
+    Also gives the figures of every sign of a cleft that the network did not name.
+    """
+    second = gaps * (landmarks.has_cleft.flip(1) & ~landmarks.has_cleft)
+    landmarks = replace(landmarks, cleft=landmarks.cleft.maximum((second > LIP_GAP).float()))
+    whole = ~landmarks.has_cleft
+    signs = {"second_gap": second, "unnamed_gap": gaps * whole, "unnamed_cleft": landmarks.cleft * whole}
+    return landmarks, {name: sides.amax(1) for name, sides in signs.items()}
 
 
 def sighting_quality(sighted: Sighted, registration: Registration, template: Template) -> dict[str, Tensor]:

@@ -58,12 +58,8 @@ def conclude(
         landmarks = at_apex(landmarks, in_face_frame, to_face)
     gaps, quality = lip_gap(in_face_frame, to_face(landmarks.points)), extracted.quality | {"plane_support": support}
     if extracted.sighted:
-        # The network takes a narrow slit for a hole in the scan. Beside a cleft it is more likely a second one.
-        unnamed = gaps * (landmarks.has_cleft.flip(1) & ~landmarks.has_cleft)
-        landmarks = replace(landmarks, cleft=landmarks.cleft.maximum((unnamed > checks.SECOND_GAP).float()))
-        quality |= checks.sighting_quality(extracted.sighted, registration, bundle.template) | {
-            "second_gap": unnamed.amax(1)
-        }
+        landmarks, signs = checks.with_second_cleft(landmarks, gaps)
+        quality |= checks.sighting_quality(extracted.sighted, registration, bundle.template) | signs
     else:
         landmarks = _cleft_by_nose_tip(landmarks, to_face)
     landmarks = with_whole_bows(landmarks)
