@@ -81,6 +81,11 @@ def test_simulate_writes_a_labelled_folder_whose_truth_lies_on_its_scans(tmp_pat
         assert abs(normal @ landmarks["n"] - d) < 2 and normal @ (landmarks["ch_l"] - landmarks["ch_r"]) > 20
 
 
+def test_the_dense_truth_is_read_as_it_was_made(infants, infant_folder):
+    for case in folder_cases(infant_folder):
+        np.testing.assert_equal(case.truth.dense, infants[case.name][1].dense)
+
+
 def test_simulate_leaves_a_folder_of_other_files_alone(tmp_path):
     (tmp_path / "manifest.csv").write_text("mine")
     assert main(["simulate", "--out", str(tmp_path)]) == 2 and (tmp_path / "manifest.csv").read_text() == "mine"

@@ -110,7 +110,9 @@ class Truth:
     def write_beside(self, scan: Path) -> dict[str, object]:
         """Writes the scan's label files, and gives its row of `TRUTH_TABLE`."""
         write_atomically(scan.with_suffix(LANDMARK_ENDINGS[0]), landmark_table_bytes(self.landmarks))
-        write_atomically(scan.with_suffix(_DENSE_SUFFIX), save(self.dense))
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        dense = {name: np.ascontiguousarray(values) for name, values in self.dense.items()}
+        write_atomically(scan.with_suffix(_DENSE_SUFFIX), save(dense))
         findings = {"cleft_type": self.cleft_type, "cleft_side": self.cleft_side, "severity": self.severity}
         plane = zip(PLANE_COLUMNS, [*self.plane.normal.tolist(), self.plane.d], strict=True) if self.plane else ()
         return {"scan": scan.stem, **findings, **dict(plane), "repaired": self.repaired}
