@@ -157,6 +157,28 @@ def test_pseudonyms_leave_no_name_in_the_output(clinic, tmp_path, capsys):
     assert analyze(scans, out=out) == 2 and analyze(scans, "--pseudonym-key", tmp_path / "other.csv", out=out) == 2
 
 
+def test_pseudonyms_keep_a_label_files_error_out_of_the_output_and_added_columns_in_the_key(clinic, tmp_path, capsys):
+    (scans := tmp_path / "in").mkdir()
+    shutil.copy(clinic / "scans/left1.ply", scans / "Jones.ply")
+    (scans / "truth.csv").write_text("scan,plane_nx,plane_ny,plane_nz,plane_d\nJones,1,0,0,\n")
+    (key := tmp_path / "key.csv").write_text("pseudonym,scan,source,subject,MRN\nsubject-1,,,[Miller],0042\n")
+    assert analyze(scans, "--pseudonym-key", key, "midplane=direct", out=(out := tmp_path / "out")) == 1
+    assert "lacks a number" in capsys.readouterr().err and [row["MRN"] for row in rows(key)] == ["", "0042"]
+    assert not any(b"Jones" in path.read_bytes() for path in out.rglob("*") if path.is_file())
+
+
+def test_a_renamed_file_keeps_its_row_and_the_manifest_may_name_files(tmp_path):
+    (scans := tmp_path / "in").mkdir()
+    for name in ("a.obj", "a.stl", "b.obj"):
+        (scans / name).write_text(name)
+    analyze(scans, out=(out := tmp_path / "out"))
+    (scans / "b.obj").rename(scans / "c.obj")
+    (manifest := tmp_path / "m.csv").write_text("scan,group\na.obj,1\na.stl,2\nc,3\n")
+    analyze(scans, "--manifest", manifest, out=out)
+    found = {name: (Path(row["source"]).name, row["group"]) for name, row in cohort(out).items()}
+    assert found == {"a": ("a.obj", "1"), "a-2": ("a.stl", "2"), "b": ("c.obj", "3")}
+
+
 def test_the_cohort_page_holds_every_row_as_data_and_only_the_first_as_html(tmp_path):
     junk(*(tmp_path / f"in/{k}.obj" for k in range(130)), tmp_path / "in/<script>.obj")
     analyze(tmp_path / "in", "executor.workers=1", out=tmp_path / "out")

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from trimesh import Trimesh
 
 Source = Union[str, os.PathLike, "Trimesh", "Meshes", Scan, Annotated]
+#: What follows this in a reason quotes the user's files, so it may name people.
+UNREADABLE_LABELS = "its labels cannot be read"
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,4 @@ def _labels_beside(path: Path, space: str) -> Truth:
     try:
         return Truth.read_beside(path, space)
     except UsageError as error:
-        raise ScanError(
-            f"its labels cannot be read: {str(error).replace(str(path.with_suffix('')), 'the file ')}"
-        ) from error
+        raise ScanError(f"{UNREADABLE_LABELS}: {error}") from error

@@ -1,6 +1,7 @@
 """One face saved in the ways that clinics save it, each of which must give the clean file's landmarks."""
 
 import gzip
+import re
 import struct
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from PIL import Image
 from shapes import analyze, cohort, glb, mean_distance, rotation, sphere
 
 import facenet3d
+from facenet3d.errors import ScanError
 from facenet3d.formats import limits
 from facenet3d.formats.scans import ScanFile
 
@@ -233,3 +235,30 @@ def test_vertex_colours_are_read_only_when_asked_for(tmp_path, kind):
     (ball := BALL.copy()).visual.vertex_colors = (255, 0, 51)
     file = ScanFile.open(save(tmp_path / f"a.{kind}", ball.export(file_type=kind)))
     assert file.parse().colours is None and np.allclose(file.parse(colour=True).colours, [1, 0, 0.2], atol=0.01)
+
+
+@pytest.mark.parametrize("nan", ["-nan(ind)", "1.#QNAN0", "-1.#IND00"])
+def test_a_stray_nan_as_windows_prints_it(tmp_path, caplog, nan):
+    ply = BALL.export(file_type="ply", encoding="ascii").decode().replace("vertex 162", "vertex 163")
+    files = {
+        "a.obj": "g C:\\scans\\\n" + obj(BALL.vertices, BALL.faces) + f"v {nan} {nan} {nan}\n",
+        "a.stl": re.sub("normal .*", f"normal {nan} {nan} {nan}", BALL.export(file_type="stl_ascii"), count=1),
+        "a.ply": ply.replace("\n3 ", f"\n{nan} {nan} {nan}\n\n3 ", 1),
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+        scan = ScanFile.open(tmp_path / name).parse()
+        np.testing.assert_allclose(scan.vertices[scan.faces], BALL.triangles, atol=1e-5)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize(
+    ("corner", "lost", "zeros"), [("{0}/{0}", 4, 0), ("{0}/{0}", 3, 0), ("{}", 1, 0), ("{}", 0, 99)]
+)
+def test_an_obj_that_ends_within_a_face_is_cut_short(tmp_path, corner, lost, zeros):
+    faces = "\n".join("f " + " ".join(map(corner.format, face)) for face in (BALL.faces + 1).tolist())
+    (path := tmp_path / "a.obj").write_text(whole := lines("v {} {} {}", BALL.vertices) + faces)
+    assert len(ScanFile.open(path).parse().faces) == len(BALL.faces)
+    path.write_text(whole[: len(whole) - lost] + "\0" * zeros)
+    with pytest.raises(ScanError, match="cut short"):
+        ScanFile.open(path).parse()

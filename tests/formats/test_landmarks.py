@@ -150,3 +150,42 @@ def test_other_programs_files(real_data):
     ] == [7, 5]
     with pytest.raises(UsageError, match="two-dimensional"):
         read_specimens(folder / "face_2d.tps")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ("Title,,,,\n,name,x,y,z\n,prn,1.5,-2.25,30\n,en_r,-16.125,3,4"),
+        ("prn_x (mm),prn_y (mm),PRN_z (mm),en_r_x,en_r_y,en_r_z\n1.5,-2.25,30,-16.125,3,4"),
+        ("label,x,y,z\nMarkupsFiducial-1,1.5,-2.25,30\nMarkupsFiducial-2,-16.125,3,4"),
+    ],
+)
+def test_tables_beside_a_margin_with_units_or_with_slicers_numbers(tmp_path, text):
+    (tmp_path / "landmark_order.txt").write_text("\n".join(POINTS))
+    (path := tmp_path / "a.csv").write_text(text)
+    np.testing.assert_equal(read_landmarks(path, "LPS"), POINTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("a.csv", "scan,landmark,x,y,z\nA,prn,1,2,3\n,sn,4,5,6\nB,prn,7,8,9", "empty or merged"),
+        ("a.pts", "Version 1.0\n2\nS000 1 2 3", "cut short"),
+        ("a.mrk.json", '{"markups": [{"controlPoints": []}, {"controlPoints": []}]}', "several markups"),
+    ],
+)
+def test_no_point_is_lost_or_given_to_another_face(tmp_path, name, text, words):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UsageError, match=words):
+        read_specimens(tmp_path / name)
+
+
+def test_an_export_replaces_only_its_own_untouched_files(tmp_path):
+    def export(folder):
+        (source := tmp_path / folder / "landmarks.csv").parent.mkdir(exist_ok=True)
+        source.write_text(f"scan,landmark,x,y,z\n{folder},prn,1,2,3\n")
+        return main(["landmarks", str(source), "--to", "pp", "--out", str(tmp_path / "out")])
+
+    assert [export("a"), export("a"), export("b")] == [0, 0, 2]
+    (exported := tmp_path / "out/a.pp").write_text("edited")
+    assert export("a") == 2 and exported.read_text() == "edited"

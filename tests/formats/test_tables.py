@@ -66,3 +66,11 @@ def test_a_rank_that_could_have_thousands_is_refused(tmp_path):
     assert numbers(tmp_path, ["1,5", "NA", "2"], whole=True) == [1.5, None, 2]
     with pytest.raises(UsageError, match="thousands"):
         numbers(tmp_path, ["1,204"], whole=True)
+
+
+def test_headings_with_brackets_and_an_unclosed_quote(tmp_path):
+    (path := tmp_path / "a.csv").write_text('Scan,Age (days),note\n1,5,"two\nlines"')
+    assert read_table(path, ["scan"], ["age_days"]) == [{"scan": "1", "age_days": "5", "note": "two\nlines"}]
+    path.write_text('scan,note\n1,"5 mm gap\n2,none\n')
+    with pytest.raises(UsageError, match="never closed"):
+        read_table(path, ["scan"])

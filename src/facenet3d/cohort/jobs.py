@@ -16,7 +16,7 @@ from facenet3d.formats.truth import Truth
 from facenet3d.pipeline import Pipeline
 from facenet3d.result import Mesh, Result
 from facenet3d.settings import Settings
-from facenet3d.sources import Read
+from facenet3d.sources import UNREADABLE_LABELS, Read
 
 # These change how a result is reached or written, or stand for files that the model's version covers.
 _NO_INPUTS = ("outputs", "device", "batch_size", "executor", "backend", "cuda", "model", "template_mesh")
@@ -26,7 +26,7 @@ _NO_INPUTS = ("outputs", "device", "batch_size", "executor", "backend", "cuda", 
 class Job:
     name: str
     path: Path
-    source: str  # as the output shows it
+    source: str  # as the output shows it: empty with pseudonyms
     manifest: Row
     #: All but the file's content that the result depends on.
     inputs: str
@@ -78,9 +78,9 @@ def finished(settings: Settings, analysed: Analysed) -> Finished:
     record |= {"settings": settings.config | paths, "inputs": job.inputs, "has_meshes": not settings.tables_only}
     sha256, earlier_row = job.earlier
     record = with_manifest(record, (earlier_row if result.sha256 in (None, sha256) else {}) | job.manifest)
-    return Finished(
-        job, record["status"], record["reason"], result.sha256, result.worth_retrying, files | record_files(record)
-    )
+    if (reason := record["reason"]).startswith(UNREADABLE_LABELS) and not job.source:
+        record |= {"reason": UNREADABLE_LABELS, "own_reason": UNREADABLE_LABELS}
+    return Finished(job, record["status"], reason, result.sha256, result.worth_retrying, files | record_files(record))
 
 
 def crashed(pipeline: Pipeline, job: Job) -> Finished:

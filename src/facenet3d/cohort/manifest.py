@@ -1,6 +1,7 @@
 """The user's table of what is known about each scan, and the checks of a result against it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,8 +17,8 @@ Row = dict[str, str]
 _COLUMNS = ("subject", "age_days", "sex", "group", "timepoint", "recorded_side", "rank")
 _SIDES = {"l": "left", "r": "right", "b": "bilateral", "both": "bilateral"}
 _SIDES |= {side: side for side in ("left", "right", "bilateral", "none")}
-# A comma before three digits may separate thousands, so it is refused.
-_DAYS = re.compile(r"\d+(\.\d*|,\d{1,2})?")
+# A mark before three digits may separate thousands, so it is refused.
+_DAYS = re.compile(r"(?![1-9]\d?\.\d{3}$)\d+(\.\d*|,\d{1,2})?")
 # The usual face width at each age, and the ratio beyond which a face cannot be of that age.
 _AGES_DAYS, _WIDTHS_MM, _WIDEST_RATIO = (0, 120, 365, 2200, 6500), (57, 63, 70, 80, 91), 1.25
 
@@ -43,25 +44,34 @@ def read_manifest(path: Path) -> dict[str, Row]:
     return manifest
 
 
-def take_rows(manifest: dict[str, Row], scans: Sequence[ScanPath], names: Sequence[str]) -> list[Row]:
-    """Takes each scan's row out of the manifest, by its name with or without the file's extension."""
-    known = Names({each for scan, name in zip(scans, names, strict=True) for each in (name, name + scan.path.suffix)})
+def take_rows(
+    manifest: dict[str, Row], scans: Sequence[ScanPath], names: Sequence[str], sources: dict[str, str]
+) -> list[Row]:
+    """Takes each scan's row out of the manifest, by its name or else its file's, with or without the extension.
+
+    `sources` holds every name of the output folder with its file.
+    """
+    choices = [
+        [each + ending for each in dict.fromkeys((name, scan.name)) for ending in ("", scan.path.suffix)]
+        for scan, name in zip(scans, names, strict=True)
+    ]
+    known = Names({cell for cells in choices for cell in cells})
     for cell in list(manifest):
         if (meant := known.meant_by(cell)) and meant not in manifest:
             manifest[meant] = manifest.pop(cell)
-    for scan, name in zip(scans, names, strict=True):
-        if name != scan.name and name not in manifest and {scan.name, scan.name + scan.path.suffix} & manifest.keys():
-            if name == scan.name + "_":  # Not a clash: only made fit to be a folder's name.
-                manifest[name] = manifest.pop(scan.name, {}) or manifest.pop(scan.name + scan.path.suffix, {})
-                continue
+    claims = Counter(name + ending for name, source in sources.items() for ending in ("", Path(source).suffix))
+    claims.update(cell for cells in choices for cell in cells[2:])
+    taken = []
+    for scan, cells in zip(scans, choices, strict=True):
+        listed = [cell for cell in cells if cell in manifest]
+        sure = [cell for cell in listed if cell in cells[:2] or claims[cell] == 1]
+        if listed and not sure:
             raise UsageError(
-                f"{scan.path} is named {name!r} because {scan.name!r} is taken, so the manifest's row {scan.name!r} "
-                f"could mean either scan: give {name!r} a row of its own"
+                f"{scan.path} is named {cells[0]!r} because {scan.name!r} is taken, so the manifest's row "
+                f"{listed[0]!r} could mean either scan: give {cells[0]!r} a row of its own"
             )
-    return [
-        manifest.pop(name, {}) or manifest.pop(name + scan.path.suffix, {})
-        for scan, name in zip(scans, names, strict=True)
-    ]
+        taken.append(sure[0] if sure else None)
+    return [manifest.pop(cell, {}) if cell else {} for cell in taken]
 
 
 def _disagreements(record: Record, row: Row) -> Iterator[str]:

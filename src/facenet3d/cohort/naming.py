@@ -3,6 +3,7 @@
 import re
 import secrets
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
@@ -11,6 +12,7 @@ from facenet3d.cohort.scan_files import SCAN_FILES
 from facenet3d.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.documents import document_bytes, read_document
+from facenet3d.formats.scans import file_digest
 from facenet3d.formats.tables import read_table, table_bytes
 from facenet3d.formats.truth import OUTPUT_INDEX
 
@@ -51,21 +53,26 @@ class Register:
     def shown_row(self, row: dict[str, str]) -> dict[str, str]:
         return row
 
-    def assign(self, scans: Sequence[tuple[Path, str]], holds: Callable[[str, Path], bool]) -> list[str]:
-        """The lasting name of each file, given the name that it would like. `holds` knows a file by its content."""
+    def assign(self, scans: Sequence[tuple[Path, str]], digest_of: Callable[[str], str]) -> list[str]:
+        """The lasting name of each file, given the name that it would like.
+
+        A file that was moved or renamed is known by its content: `digest_of` gives that of a name in the output.
+        """
         names = {source: name for name, source in self.sources.items()}
         taken = {_folded(name) for name in self.sources}
-
-        def is_free(name: str, path: Path) -> bool:
-            has_moved = name in self.sources and not Path(self.sources[name]).exists() and holds(self.shown(name), path)
-            return has_moved or _folded(name) not in taken
-
-        for path, wanted in scans:
-            if str(path) not in names:
-                choices = (_folder_name(wanted) + (f"-{k}" if k > 1 else "") for k in count(1))
-                name = next(each for each in choices if is_free(each, path))
-                names[str(path)], self.sources[name] = name, str(path)
-                taken.add(_folded(name))
+        newcomers = [(path, _folder_name(wanted)) for path, wanted in scans if str(path) not in names]
+        gone: dict[str | None, list[str]] = defaultdict(list)
+        for name, source in self.sources.items() if newcomers else ():
+            if not Path(source).exists():
+                gone[digest_of(self.shown(name))].append(name)
+        # Of several files with one content, each gets its own name back before any takes another's.
+        for path, wanted in sorted(newcomers, key=lambda each: each[1] not in self.sources):
+            if gone and (earlier := gone.get(file_digest(path))):
+                earlier.remove(name := wanted if wanted in earlier else earlier[0])
+            else:
+                choices = (wanted + (f"-{k}" if k > 1 else "") for k in count(1))
+                taken.add(_folded(name := next(each for each in choices if _folded(each) not in taken)))
+            names[str(path)], self.sources[name] = name, str(path)
         return [names[str(path)] for path, _ in scans]
 
     def save(self) -> None:
@@ -80,12 +87,15 @@ class PseudonymRegister(Register):
         super().__init__(folder)
         if key.resolve().is_relative_to(folder.resolve()):
             raise UsageError("the pseudonym key must be kept apart from the output: name a file outside --out")
+        if not key.parent.is_dir():
+            raise UsageError(f"the folder of the pseudonym key, {key.parent}, does not exist")
         if self.sources and not self.has_pseudonyms:
             raise UsageError(f"{folder} already holds real names: choose another --out for pseudonyms")
         rows = read_table(key, _KEY_COLUMNS) if key.exists() else []
         if self.sources.keys() - {row["pseudonym"] for row in rows}:
             raise UsageError(f"{key} is not the key of {folder}")
         self.key, self.has_pseudonyms = key, True
+        self._rows = {row["pseudonym"]: row for row in rows}  # with any columns that someone has added
         # Within the key a scan's name is quoted, so that no spreadsheet habit changes it.
         self._scans = {row["scan"][1:-1]: row["pseudonym"] for row in rows if row["source"]}
         self._subjects = {row["subject"][1:-1]: row["pseudonym"] for row in rows if row["subject"]}
@@ -109,5 +119,7 @@ class PseudonymRegister(Register):
             {"pseudonym": self.shown(name), "scan": f"[{name}]", "source": path} for name, path in self.sources.items()
         ]
         rows += [{"pseudonym": pseudonym, "subject": f"[{subject}]"} for subject, pseudonym in self._subjects.items()]
-        write_atomically(self.key, table_bytes(_KEY_COLUMNS, rows), private=True)
+        rows = [self._rows.get(row["pseudonym"], {}) | row for row in rows]
+        columns = dict.fromkeys([*_KEY_COLUMNS, *next(iter(self._rows.values()), {})])
+        write_atomically(self.key, table_bytes(list(columns), rows), private=True)
         super().save()

@@ -19,7 +19,7 @@ from facenet3d.cohort.manifest import Row, read_manifest, take_rows, with_manife
 from facenet3d.cohort.naming import PseudonymRegister, Register
 from facenet3d.cohort.on_ray import run_on_ray
 from facenet3d.cohort.records import Record
-from facenet3d.cohort.scan_files import FACE, REGISTERED, record_files
+from facenet3d.cohort.scan_files import FACE, MARKUPS, PAGES, REGISTERED, record_files
 from facenet3d.cohort.summaries import write_summaries
 from facenet3d.errors import UsageError
 from facenet3d.formats.scans import file_digest
@@ -38,7 +38,7 @@ class _Run:
     def _still_holds(self, record: Record, job: Job) -> bool:
         if not record or record["inputs"] != job.inputs or record["worth_retrying"]:
             return False
-        needed = () if record["status"] == "failed" else (FACE, REGISTERED, *record["pictures"])
+        needed = () if record["status"] == "failed" else (*PAGES, MARKUPS, FACE, REGISTERED, *record["pictures"])
         has_meshes = record["has_meshes"] and all((self.folder.folder_of(job.name) / name).exists() for name in needed)
         # Size and time of change can stay the same when a file is replaced, so it is read.
         return (has_meshes or self.pipeline.settings.tables_only) and record["sha256"] == (file_digest(job.path) or "")
@@ -91,10 +91,9 @@ def analyze_cohort(
         if register.has_pseudonyms and not key:
             raise UsageError(f"{out} has pseudonyms: name its key with --pseudonym-key")
         names = register.assign(
-            [(scan.path, scan.name) for scan in scans],
-            lambda name, path: folder.record(name).get("sha256", "") == file_digest(path),
+            [(scan.path, scan.name) for scan in scans], lambda name: folder.record(name).get("sha256") or ""
         )
-        rows = [register.shown_row(row) for row in take_rows(manifest, scans, names)]
+        rows = [register.shown_row(row) for row in take_rows(manifest, scans, names, register.sources)]
         register.save()
         if manifest:
             print(

@@ -18,7 +18,8 @@ from facenet3d.result import Mesh, Result, Surfaces
 
 RECORD, MARKUPS = "result.json", "landmarks.mrk.json"
 FACE, REGISTERED, WHOLE_SCAN = MESHES = ("face.ply", "registered.ply", "scan.ply")
-SCAN_FILES = (RECORD, "index.html", "report.html", MARKUPS, *MESHES, *PICTURES)
+PAGES = ("index.html", "report.html")
+SCAN_FILES = (RECORD, *PAGES, MARKUPS, *MESHES, *PICTURES)
 Files = dict[str, bytes]
 _MOST_WHOLE_SCAN_FACES = 400_000
 

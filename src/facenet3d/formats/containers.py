@@ -8,6 +8,7 @@ import numpy as np
 
 from facenet3d.errors import ScanError
 from facenet3d.formats.limits import check_counts
+from facenet3d.formats.numerals import with_plain_nans
 from facenet3d.formats.ply import plain_ply
 from facenet3d.formats.textures import trimesh_colours
 
@@ -29,7 +30,7 @@ def _plain_stl(content: bytes) -> bytes:
     if (count := binary_stl_triangles(content[:1024])) is None:
         if b"endsolid" not in content[-1024:].lower():
             raise ScanError("the STL file is cut short")
-        return content.decode("ascii", "ignore").encode()
+        return with_plain_nans(content.decode("ascii", "ignore").encode())
     if len(content) < (size := _STL_HEADER_BYTES + _STL_ROW_BYTES * count):
         raise ScanError("the STL file is cut short")
     return content[:size]

@@ -13,12 +13,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from facenet3d.errors import ScanError
 from facenet3d.formats.limits import check_counts
+from facenet3d.formats.numerals import with_plain_nans
 
 _LONGEST_NUMBER, _LONGEST_INDEX = 40, 10
 _SPACE = ord(" ")
 # What fits the cache. It also bounds the memory of the words' positions.
 _BLOCK_BYTES = 2**19
-_LONGEST_LINE_BYTES = 2**25
+_LONGEST_LINE_BYTES, _LAST_LINE_BYTES = 2**25, 512
 _LINE_END = re.compile(rb"[\r\n]")
 
 
@@ -76,18 +77,37 @@ class _Block:
         return np.where(negative, defined[:, None] - value, value - 1)
 
 
+def _uncommented(lines: bytes) -> bytes:
+    lines = with_plain_nans(lines)
+    return re.sub(rb"#[^\r\n]*", b"", lines) if b"#" in lines else lines
+
+
 def _blocks(content: bytes) -> Iterator[_Block]:
     content = content.removeprefix(codecs.BOM_UTF8)
     if b"\\" in content:
-        content = re.sub(rb"\\\r?\n", b" ", re.sub(rb"#[^\r\n]*", b"", content))
+        content = re.sub(rb"(?m)^([ \t]*(?:[go]|usemtl|mtllib)[ \t].*\n)|\\\r?\n", rb"\1 ", _uncommented(content))
     start = 0
     while start < len(content):
         end = found.end() if (found := _LINE_END.search(content, start + _BLOCK_BYTES)) else len(content)
         if end - start > _LONGEST_LINE_BYTES:
             raise ScanError("it holds no mesh: it is not made of lines of text")
-        lines = content[start:end]
-        yield _Block(re.sub(rb"#[^\r\n]*", b"", lines) if b"#" in lines else lines)
+        yield _Block(_uncommented(content[start:end]))
         start = end
+
+
+def _ends_early(content: bytes, vertices: np.ndarray, faces: np.ndarray) -> bool:
+    """In the zeros of a copy that stopped, or within the last corner of a face. OBJ has no mark of its end."""
+    if content.endswith(bytes(_LONGEST_NUMBER)):
+        return len(vertices) > 0
+    if not (line := re.search(rb"[\r\n]f[ \t]+(\S+)[^\r\n#]*[ \t]([-\d/]+)\Z", content[-_LAST_LINE_BYTES:])):
+        return False
+    first, last = (corner.split(b"/") for corner in line.groups())
+    if len(last) < len(first) or (first[-1] and not last[-1]):
+        return True
+    # A number that lost digits names some vertex far away.
+    corners = vertices.take(faces[-100:], 0, mode="clip") if len(vertices) else np.zeros((1, 3, 3))
+    reach = np.ptp(corners, axis=1).max(1)
+    return len(last[0]) < len(first[0]) and reach[-1] > 3 * reach[:-1].max(initial=0) > 0
 
 
 def read_obj(content: bytes) -> tuple[np.ndarray, np.ndarray]:
@@ -100,7 +120,10 @@ def read_obj(content: bytes) -> tuple[np.ndarray, np.ndarray]:
         faces.append(block.indices(corners, vertex_count + np.cumsum(is_vertex)[line]))
         vertex_count, face_count = vertex_count + len(vertices[-1]), face_count + len(line)
         check_counts(vertex_count, face_count)
-    return np.concatenate(vertices), np.concatenate(faces)
+    mesh = np.concatenate(vertices), np.concatenate(faces)
+    if _ends_early(content, *mesh):
+        raise ScanError("the OBJ file is cut short")
+    return mesh
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from facenet3d.errors import ScanError
 from facenet3d.formats.limits import check_counts
+from facenet3d.formats.numerals import with_plain_nans
 from facenet3d.result import Mesh
 
 HEADER_BYTES = 2**16
@@ -126,6 +127,7 @@ def plain_ply(content: bytes) -> bytes:
     header, end, body = content.removeprefix(codecs.BOM_UTF8).partition(b"end_header")
     header, (newline, _, body) = re.sub(rb"(?m)^(comment|obj_info).*\n", b"", header), body.partition(b"\n")
     if b"format ascii" in header:
+        body = re.sub(rb"\n\s*\n", b"\n", with_plain_nans(body).lstrip())
         if body.strip().count(b"\n") + 1 < sum(element.count for element in elements):
             raise ScanError("the PLY file is cut short")
     elif len(body) < (least := sum(element.count * element.smallest_row for element in elements)):

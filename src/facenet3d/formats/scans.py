@@ -18,7 +18,7 @@ from facenet3d.formats.textures import obj_colours, trimesh_colours
 MESH_SUFFIXES, LEGACY_SUFFIXES = (".obj", ".ply", ".stl", ".glb"), (".wrl", ".vrml", ".vtk")
 #: 3dMD's and Vectra's closed formats, and others that scans come in.
 #: They are listed in a cohort so that no scan goes missing unnoticed.
-UNREAD_SUFFIXES = (".tsb", ".tom", ".gltf", ".fbx", ".off")
+UNREAD_SUFFIXES = (".tsb", ".tom", ".gltf", ".fbx", ".off", ".3ds", ".3mf", ".dae", ".usdz", ".x3d", ".xyz")
 # gzip, zip, 7z, Zstandard, xz, bzip2, RAR and Draco.
 _COMPRESSED = (b"\x1f\x8b\x08", b"PK\3\4", b"7z\xbc\xaf", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9", b"Rar!", b"DRACO")
 _LABEL_BYTES = 2048

@@ -70,14 +70,16 @@ def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Rows:
         lines = io.StringIO(read_text(path)).readlines()
         try:
             start = next((k for k, line in enumerate(lines[:_HEADER_WITHIN]) if is_header(_split([line])[0])), None)
-            rows = [] if start is None else _split(lines[start:])
+            rows = [] if start is None else _split([*lines[start:], "\n"])
+            if rows and rows[-1]:
+                raise csv.Error(f"a quotation mark is never closed, in the row that starts with {rows[-1][0][:20]!r}")
         except csv.Error as error:
             raise UsageError(f"{path} cannot be read: {error}") from error
     return [row for row in rows if any(row)]
 
 
 def _plain(column: str) -> str:
-    return re.sub(r"\s+", "_", column.lower())
+    return re.sub(r"[-\s()]+", "_", column.lower()).strip("_")
 
 
 def as_records(path: Path, header: list[str], rows: Rows) -> list[dict[str, str]]:

@@ -77,5 +77,5 @@ def export_landmarks(source: Path, kind: str, out: Path, order: Sequence[str], s
         spaces = dict.fromkeys(specimens := _of_file(source, order, space), space)
     if not any(specimens.values()):
         raise UsageError(f"{source} holds no landmarks")
-    write_landmarks(OwnFolder(out, f"landmarks {kind} {source.resolve().name}"), "", kind, specimens, spaces)
+    write_landmarks(OwnFolder(out, f"landmarks {kind} {source.resolve()}"), "", kind, specimens, spaces)
     print(f"The landmarks of {len(specimens)} face{'s' * (len(specimens) != 1)} are in {out}")

@@ -23,6 +23,8 @@ _TEXT_READERS = {
 }
 #: What programs call a point that nobody has named: 1, F-1, F_2-14, S003, LM5, Point 7.
 _NUMBERED = re.compile(r"(?i)(|f|f_\d+|s|p|lm|point|landmark)[-_ ]?\d*")
+#: Slicer numbers a point after its list. Such names stand unless an order is stated.
+_IN_A_LIST = re.compile(r".+-\d+")
 
 
 def read_specimens(path: Path) -> list[Specimen]:
@@ -45,9 +47,12 @@ def stated_order(folder: Path) -> list[str]:
 def named_points(path: Path, specimen: Specimen, space: str, order: Sequence[str] = ()) -> Points:
     """The placed points, in the numbers of a mesh that Slicer takes to be in `space`."""
     names = [str(name or "") for name, _ in specimen.points]
-    if names and all(map(_NUMBERED.fullmatch, names)):
-        if not (order := order or stated_order(path.parent)):
+    numbered = all(map(_NUMBERED.fullmatch, names))
+    if names and (numbered or all(map(_IN_A_LIST.fullmatch, names))):
+        order = order or stated_order(path.parent)
+        if numbered and not order:
             raise UsageError(f"{path} does not name its points: list their names in order in a {ORDER_FILE} beside it")
+        order = order or names
         if len(order) != len(names):
             raise UsageError(f"{path} has {len(names)} points, but the stated order names {len(order)}")
         names = list(order)

@@ -52,6 +52,8 @@ def read_pts(text: str) -> list[Specimen]:
     version, count, *rows = (line.split() for line in text.splitlines() if line.strip())
     if version[0].lower() != "version" or len(count) != 1:
         raise ValueError("it does not start with Landmark Editor's 'Version 1.0' and a count")
+    if len(rows) < int(count[0]):
+        raise ValueError("it is cut short")
     singles = [row for row in rows if not re.fullmatch(r"[CP]\d+-[\d-]+", row[0])]
     return [Specimen("", [(None if re.fullmatch(r"S\d+", row[0]) else row[0], _position(row[1:])) for row in singles])]
 

@@ -17,7 +17,9 @@ _SPACES = {"0": "RAS", "1": "LPS", "RAS": "RAS", "LPS": "LPS"}
 
 
 def read_markups(text: str) -> list[Specimen]:
-    markup = json.loads(text)["markups"][0]
+    markup, *others = json.loads(text)["markups"]
+    if others:
+        raise ValueError("it holds several markups, and only one can be read")
     points = [
         (
             point.get("label"),

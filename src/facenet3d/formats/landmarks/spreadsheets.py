@@ -14,7 +14,9 @@ from facenet3d.formats.tables import as_records, numbers, read_rows, rows_bytes,
 # In the order of preference.
 _POINT_COLUMNS = ("landmark", "label", "name", "point")
 _SCAN_COLUMNS = ("scan", "model name", "specimen", "file", "id", "subject")
-_WIDE = re.compile(r"(?i)(?P<name>.+?)[\s._]+(?P<axis>[xyz])|(?P<first>[xyz])[\s._]*(?P<then>\d+|(?<=[\s._]).+)")
+_WIDE = re.compile(
+    r"(?i)(?P<name>.+?)[\s._]+(?P<axis>[xyz])(\s*[(\[].*)?|(?P<first>[xyz])[\s._]*(?P<then>\d+|(?<=[\s._]).+)"
+)
 _AXIS = re.compile(r"(?i)([xyz])(\s*[(\[].*)?")
 _A_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 Cells = list[tuple[tuple[str, int], str | None, list[str]]]  # scan with its row if wide, point, and x, y and z
@@ -28,7 +30,7 @@ def _long_axes(header: list[str]) -> list[str]:
 def _wide_axes(header: list[str]) -> dict[str, list[str]]:
     points: dict[str, dict[str, str]] = defaultdict(dict)
     for found in filter(None, map(_WIDE.fullmatch, header)):
-        points[found["name"] or found["then"]][(found["axis"] or found["first"]).lower()] = found[0]
+        points[(found["name"] or found["then"]).lower()][(found["axis"] or found["first"]).lower()] = found[0]
     return {name: [axes[axis] for axis in "xyz"] for name, axes in points.items() if len(axes) == 3}
 
 
@@ -48,18 +50,22 @@ def _cells(path: Path) -> Cells:
         if wrong := [row for row in rows if len(row) != len(header)]:
             raise UsageError(f"{path}: the row that starts with {wrong[0][0]!r} is not as long as the first")
         return [(("", 0), row[0] if len(row) == 4 else None, row[-3:]) for row in rows]
-    header = [header[0] or "name", *header[1:]]  # R and pandas leave the first column without a name.
+    if not header[0] and any(row[0] for row in rows):  # R and pandas leave the first column without a name.
+        header = ["point" if _column(header, _POINT_COLUMNS) else "name", *header[1:]]
     records, scan = as_records(path, header, rows[1:]), _column(header, _SCAN_COLUMNS)
     if axes := _long_axes(header):
         point = _column(header, _POINT_COLUMNS)
         # An id that never repeats numbers the points.
         if scan and scan.lower() == "id" and len({row[scan] for row in records}) == len(records):
             scan, point = None, point or scan
+        if scan and len({bool(row[scan]) for row in records}) > 1:
+            raise UsageError(f"{path} has empty or merged cells in its column {scan}: fill it in on every row")
         return [
             ((row[scan] if scan else "", 0), row[point] if point else None, [row[a] for a in axes]) for row in records
         ]
     wide = _wide_axes(header)
-    scan = scan or (None if _WIDE.fullmatch(header[0]) else header[0])
+    first = next(filter(None, header))
+    scan = scan or (None if _WIDE.fullmatch(first) else first)
     return [
         ((row[scan] if scan else "", number), name, [row[axis] for axis in axes])
         for number, row in enumerate(records)
