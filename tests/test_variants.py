@@ -107,6 +107,10 @@ def test_a_users_own_template_and_landmarks_are_carried_over(infants, results, t
     assert np.linalg.norm(result.landmarks["cheek"] - truth.dense["correspondence"][cheek]) < 3
     assert mean_distance(result.landmarks, truth.landmarks) < 2.5
 
+    (tmp_path / "mine.landmarks.csv").write_bytes(landmark_table_bytes({"prn": labels["prn"] + [0, 0.3, -0.05]}))
+    moved = facenet3d.analyze(scan, template_mesh=tmp_path / "mine.ply").face_landmarks["prn"]
+    assert (moved - results["left_cleft"].face_landmarks["prn"])[1] == pytest.approx(3, abs=0.7)
+
 
 def test_every_experiment_composes_for_its_script():
     for path in (CONFIGS / "experiment").iterdir():
@@ -148,4 +152,5 @@ def test_a_sweep_of_the_ranking_experiments_on_a_labelled_folder(clinic, tmp_pat
     words = "-m experiment=table_7_1,table_7_2,figure_7_3 preset=default folder=scans wandb=disabled out=run"
     assert main(["evaluate", *words.split()]) == 0
     assert rows(tmp_path / "run/0/table_7_1_spearman.csv")[0]["n"] == "6"
+    assert "experiment=table_7_2" in (tmp_path / "run/1/overrides.txt").read_text()
     assert "optimistic" in (tmp_path / "run/1/tables.md").read_text() and (tmp_path / "run/2/figure_7_3.png").exists()

@@ -12,9 +12,13 @@ from browsing import CHROMIUM, centre_of, chromium, drag, served
 from playwright.sync_api import expect
 from shapes import RELEASED, analyze, cohort, rows
 
-from facenet3d import checks
+from facenet3d import Annotated, checks
 from facenet3d.cohort.folder import OutputFolder
+from facenet3d.corrections import Corrections, Remeasurer
 from facenet3d.formats.ply import ply_bytes
+from facenet3d.formats.scans import scan_from_arrays
+from facenet3d.review.open_scan import OpenScan, WholeScan
+from facenet3d.review.workspace import Workspace
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 expect.set_options(timeout=30_000)
@@ -152,6 +156,46 @@ def test_three_clicks_rescue_a_failed_scan(tabs, results, tmp_path, monkeypatch)
     row = cohort(out)["lost"]
     assert (row["status"], row["cleft_side"], row["workspace_corrections"]) == ("ok", "left", "face")
     assert float(row["dp_mm"]) == pytest.approx(results["left_cleft"].measures["dp_mm"], abs=0.2)
+
+
+def test_a_rescue_from_the_scans_own_file_starts_afresh_and_can_be_undone(clinic, tmp_path):
+    analyze(clinic / "scans/left1.ply", "outputs=tables", out=tmp_path)
+    workspace = Workspace(tmp_path)
+
+    def scan():
+        return OpenScan.of(workspace, workspace.entries[0])
+
+    first, whole = scan().result, WholeScan.of(workspace, scan())
+    scan().put("landmark prn", (first.landmarks["prn"] + 200).tolist())
+    scan().put("decision", "accepted")
+    clicks = [(first.landmarks[name] - whole.centre) @ whole.axes.T for name in ("ex_r", "ex_l", "prn")]
+    scan().put("anchors", whole.anchors(clicks))
+    assert list(scan().values) == ["anchors"]
+    assert scan().result.measures["dp_mm"] == pytest.approx(first.measures["dp_mm"], abs=0.2)
+    scan().ledger.undo(scan().steps)
+    assert list(scan().values) == ["landmark prn", "decision"]
+
+
+def test_a_correction_gives_no_measure_of_what_the_scan_lacks(pipeline, results):
+    face, at = results["control"].surfaces.face, results["control"].face_landmarks
+    upper = face.faces[(face.vertices[:, 1] > at["prn"][1] + 2)[face.faces].all(1)]
+    (result,) = pipeline(
+        [Annotated(scan_from_arrays(face.vertices, upper), anchors=[at["ex_r"], at["ex_l"], at["prn"]])]
+    )
+    corrected = Remeasurer(result, pipeline.bundle)(Corrections({"en_r": result.landmarks["en_r"] + 1}))
+    assert result.severity is None and corrected.severity is None
+    assert [value is None for value in corrected.measures.values()] == [
+        value is None for value in result.measures.values()
+    ]
+
+
+def test_the_planes_slider_is_in_about_millimetres_on_a_face_of_unknown_unit(results, tmp_path):
+    face = results["control"].surfaces.face
+    (tmp_path / "large.ply").write_bytes(ply_bytes(3 * face.vertices, face.faces, ""))
+    analyze(tmp_path / "large.ply", out=tmp_path / "out")
+    scan = OpenScan.of(workspace := Workspace(tmp_path / "out"), workspace.entries[0])
+    moved = scan.base.plane_in_scan(scan.plane_from_controls(2, 0, 0))
+    assert scan.result.mm_per_unit is None and moved.d - scan.result.plane.d == pytest.approx(3 * 2, rel=0.2)
 
 
 def test_an_order_is_dragged_together_and_kept(tabs, out):

@@ -125,8 +125,11 @@ def _experiment(config: str, task: Callable[[dict[str, Any]], None], words: Sequ
                 )
             plain: Any = OmegaConf.to_container(settings, resolve=True)
             hydra_config = HydraConfig.get()
-            if hydra_config.mode == RunMode.MULTIRUN and plain["out"] not in swept_folders:
-                plain["out"] = str(Path(plain["out"], str(hydra_config.job.num)))
+            if hydra_config.mode == RunMode.MULTIRUN:
+                if plain["out"] not in swept_folders:
+                    plain["out"] = str(Path(plain["out"], str(hydra_config.job.num)))
+                Path(plain["out"]).mkdir(parents=True, exist_ok=True)
+                Path(plain["out"], "overrides.txt").write_text("\n".join(hydra_config.overrides.task), encoding="utf-8")
             task(plain)
         except UsageError as error:  # Hydra would print it as a traceback.
             sys.exit(_refuse(error))

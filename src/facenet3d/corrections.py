@@ -9,11 +9,12 @@ from torch import Tensor
 
 from facenet3d import anatomy
 from facenet3d.devices import arithmetic
-from facenet3d.findings import Figures
+from facenet3d.findings import SEVERITY_NEEDS, Figures
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.landmarks.network import Landmarks
 from facenet3d.landmarks.placing import with_whole_bows
+from facenet3d.measures.catalogue import ON_SURFACE, needed_landmarks
 from facenet3d.measures.lip_gap import lip_gap
 from facenet3d.midplane.plane import Midplane
 from facenet3d.models.bundle import Bundle
@@ -83,6 +84,12 @@ class Remeasurer:
         offsets = [facts.definitions[name].offset if name in facts.definitions else (0.0, 0.0, 0.0) for name in names]
         return with_whole_bows(replace(reported, points=points - torch.tensor(offsets))), reported
 
+    @cached_property
+    def _known(self) -> set[str]:
+        """The landmarks that the analysis had for its areas, whether or not its method reports them."""
+        needs = [needed_landmarks(name) for name in ON_SURFACE if self.result.measures.get(name) is not None]
+        return set().union(*needs, SEVERITY_NEEDS if self.result.severity is not None else ())
+
     def _with_points(self, corrections: Corrections) -> Result:
         result, moved = self.result, dict(corrections.landmarks)
         cleft_type, cleft_side = corrections.cleft or (result.cleft_type, result.cleft_side)
@@ -116,9 +123,7 @@ class Remeasurer:
                 self.surface, self.unit(self.surfaces.registered.vertices)[None], on_surface, plane
             )
         placed = {name for name, point in result.landmarks.items() if point is not None}
-        fields = figures.fields(
-            self.bundle, placed, set(anatomy.LANDMARKS), self.width if result.mm_per_unit else np.nan
-        )
+        fields = figures.fields(self.bundle, placed, placed | self._known, self.width if result.mm_per_unit else np.nan)
         if result.model_version != self.bundle.version:
             fields |= {"severity": None, "severity_source": None}
             fields["intervals"].pop("severity", None)

@@ -18,7 +18,7 @@ from facenet3d.stages.analysis import Analysis
 from facenet3d.stages.measure import Measured
 
 _SIGNED = ("alpha_deg", "dp_mm", "subnasale_deviation_mm", "dorsum_deviation_mm", "columellar_angle_deg")
-_SEVERITY_NEEDS = needed_landmarks("pd_mm") | needed_landmarks("beta_deg")
+SEVERITY_NEEDS = needed_landmarks("pd_mm") | needed_landmarks("beta_deg")
 
 
 def _host(values: Tensor) -> np.ndarray:
@@ -63,7 +63,7 @@ class Figures:
         measures: dict[str, float | None] = {}
         intervals = {}
         for name, value in self.values.items():
-            needs = needed_landmarks(name) if name in MEASURES else _SEVERITY_NEEDS
+            needs = needed_landmarks(name) if name in MEASURES else SEVERITY_NEEDS
             placed = reported if name in MEASURES and name not in ON_SURFACE else known
             unit = width_mm if name.endswith("_mm") else 1
             measures[name] = found = _finite(value * unit) if needs <= placed else None

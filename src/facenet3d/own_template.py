@@ -22,8 +22,13 @@ MOST_TEMPLATE_VERTICES = 60_000
 _ASTRAY = 0.1
 
 
-def with_own_template(bundle: Bundle, mesh: Scan, labels: dict[str, np.ndarray], result: Result) -> Bundle:
-    """`result` is the mesh's own analysis. It lends the mesh our template's modes and regions, point by point."""
+def with_own_template(
+    bundle: Bundle, mesh: Scan, labels: dict[str, np.ndarray], result: Result, by_network: bool
+) -> Bundle:
+    """`result` is the mesh's own analysis. It lends the mesh our template's modes and regions, point by point.
+
+    Landmarks `by_network` do not come from the template, so a label with one of our names becomes an offset to ours.
+    """
     assert result.surfaces is not None
     ours, width, device = bundle.template, result.surfaces.face_width, bundle.template.vertices.device
 
@@ -41,7 +46,10 @@ def with_own_template(bundle: Bundle, mesh: Scan, labels: dict[str, np.ndarray],
 
     points = sheet[ours.point_vertices]
     given, definitions = {name: unit(result.in_face_frame(point)) for name, point in labels.items()}, {}
-    for name, point in ({name: unit(point) for name, point in result.face_landmarks.items()} | given).items():
+    found = {name: unit(point) for name, point in result.face_landmarks.items()}
+    # A site's own landmarks are tied to our template's vertices, so they end with it.
+    offsets = {name: each for name, each in bundle.facts.definitions.items() if each.vertex is None}
+    for name, point in (given | found if by_network else found | given).items():
         if name in anatomy.ON_SKIN:
             points[anatomy.index(name)] = point
     for name, point in given.items():
@@ -51,6 +59,10 @@ def with_own_template(bundle: Bundle, mesh: Scan, labels: dict[str, np.ndarray],
         if name not in anatomy.LANDMARKS:
             x, y, z = (point - vertices[vertex]).tolist()
             definitions[name] = Definition((x, y, z), int(vertex))
+        elif by_network and name in found:
+            earlier = point.new_tensor(offsets[name].offset if name in offsets else (0, 0, 0))
+            x, y, z = (earlier + point - found[name]).tolist()
+            definitions[name] = Definition((x, y, z), None)
 
     within = beneath.distances[0] < _ASTRAY
     modes = lent(ours.modes.transpose(0, 1)).transpose(0, 1).contiguous()
@@ -67,8 +79,6 @@ def with_own_template(bundle: Bundle, mesh: Scan, labels: dict[str, np.ndarray],
     content = (
         mesh.vertices.tobytes() + repr((bundle.version, topology, {n: p.tolist() for n, p in labels.items()})).encode()
     )
-    # A site's own landmarks are tied to our template's vertices, so they end with it.
-    offsets = {name: each for name, each in bundle.facts.definitions.items() if each.vertex is None}
     return replace(
         bundle,
         template=template,

@@ -74,10 +74,9 @@ class Pipeline:
         (result,) = replace(self, settings=replace(self.settings, method=method, mm_per_unit=None))([mesh])
         if result.status == "failed":
             raise UsageError(f"the template {path} cannot be used: {result.reason}")
+        labels = Truth.read_beside(path, mesh.space).landmarks
         with arithmetic(self.device):
-            return self.with_bundle(
-                with_own_template(self.bundle, mesh, Truth.read_beside(path, mesh.space).landmarks, result)
-            )
+            return self.with_bundle(with_own_template(self.bundle, mesh, labels, result, method.landmarks == "network"))
 
     def __call__(self, scans: Iterable[Source]) -> list[Result]:
         return list(self.stream(scans))

@@ -16,7 +16,7 @@ from facenet3d.cohort.records import Record, record_of
 from facenet3d.cohort.scan_files import SCAN_FILES, WHOLE_SCAN, listing, record_files, result_files, stored_result
 from facenet3d.corrections import Corrections, Remeasurer
 from facenet3d.errors import ScanError, UsageError
-from facenet3d.formats.scans import ScanFile
+from facenet3d.formats.scans import file_digest
 from facenet3d.inputs import Annotated
 from facenet3d.pipeline import Pipeline
 from facenet3d.result import Plane, Result
@@ -66,14 +66,23 @@ def _stamp(record: Record, values: Values) -> str:
     return hashlib.sha256(json.dumps([inputs, _changes(values)], sort_keys=True).encode()).hexdigest()[:16]
 
 
+def _source_file(record: Record, source: str) -> Path:
+    if file_digest(path := Path(source)) != (record["sha256"] or ""):
+        raise ScanError("the folder holds no mesh of this scan, and its file is gone or changed: analyse it again")
+    return path
+
+
+def whole_scan(folder: OutputFolder, record: Record, source: str) -> Path:
+    """The folder's copy if it has one, and otherwise the scan's own file."""
+    copy = folder.folder_of(record["scan"]) / WHOLE_SCAN
+    return copy if copy.is_file() else _source_file(record, source)
+
+
 def uncorrected(folder: OutputFolder, record: Record, anchors: list | None, source: str) -> Result:
     """With its surfaces: the stored result, or one from the scan if the face was pointed out or no mesh is stored."""
-    place = folder.folder_of(record["scan"])
-    if not anchors and (result := stored_result(place, record)).surfaces:
+    if not anchors and (result := stored_result(folder.folder_of(record["scan"]), record)).surfaces:
         return result
-    path = place / WHOLE_SCAN if anchors and (place / WHOLE_SCAN).is_file() else Path(source)
-    if path == Path(source) and not (path.is_file() and ScanFile.open(path).sha256 == record["sha256"]):
-        raise ScanError("the folder holds no mesh of this scan, and its file is gone or changed: analyse it again")
+    path = whole_scan(folder, record, source) if anchors else _source_file(record, source)
     (result,) = pipeline_of(record)([Annotated(path, anchors=anchors)])
     if not result.surfaces:
         raise ScanError(result.reason)

@@ -36,14 +36,14 @@ class Ledger:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(self.path.with_name(".lock"), timeout=_PATIENCE_S)
 
-    def put(self, key: str, value: Any, seen: Any) -> None:
-        """None takes the key away."""
+    def put(self, key: str, value: Any, seen: Any, afresh: bool = False) -> None:
+        """None takes the key away. A step `afresh` takes all others away, until it is undone."""
         with self._locked():
             steps = self.steps()
             if values_of(steps).get(key) != seen:
                 raise ConflictError
             steps = [step for step in steps if self.keeps_history or step["key"] != key]
-            steps.append({"key": key, "value": value, "time": datetime.now(UTC).isoformat()})
+            steps.append({"key": key, "value": value, "time": datetime.now(UTC).isoformat(), "afresh": afresh})
             write_atomically(self.path, document_bytes({"steps": steps}, 1), durable=True)
 
     def undo(self, seen: list[dict[str, Any]]) -> None:
@@ -54,5 +54,6 @@ class Ledger:
 
 
 def values_of(steps: list[dict[str, Any]]) -> dict[str, Any]:
-    latest = {step["key"]: step["value"] for step in steps}
+    start = max((k for k, step in enumerate(steps) if step.get("afresh")), default=0)
+    latest = {step["key"]: step["value"] for step in steps[start:]}
     return {key: value for key, value in latest.items() if value is not None}

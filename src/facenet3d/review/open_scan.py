@@ -9,10 +9,9 @@ import torch
 from facenet3d.cohort import corrected
 from facenet3d.cohort.ledger import Ledger, values_of
 from facenet3d.cohort.records import Record
-from facenet3d.cohort.scan_files import WHOLE_SCAN
 from facenet3d.corrections import Remeasurer
 from facenet3d.errors import ScanError
-from facenet3d.formats.ply import read_written_ply
+from facenet3d.formats.scans import ScanFile
 from facenet3d.geometry.transforms import frame_from_axes
 from facenet3d.midplane.plane import Midplane
 from facenet3d.result import Mesh, Result
@@ -20,6 +19,8 @@ from facenet3d.review.workspace import Entry, Workspace
 
 # The points that are clicked must span a face: the shortest side of their triangle over the longest.
 _NARROWEST_TRIANGLE = 0.2
+# It scales the plane's slider on a face of unknown unit.
+_USUAL_WIDTH_MM = 70.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class OpenScan:
     def put(self, key: str, value: Any) -> None:
         if not self.ledger:
             raise ScanError("the file could not be read, so nothing can be noted of it")
-        self.ledger.put(key, value, self.values.get(key))
+        # What was corrected or decided on one face does not hold for another.
+        self.ledger.put(key, value, self.values.get(key), afresh=key == corrected.ANCHORS)
 
     def listed(self) -> Entry:
         """Its entry, before the tables are next written."""
@@ -73,19 +75,24 @@ class OpenScan:
             corrections=self.shown.get("workspace_corrections", ""),
         )
 
+    @property
+    def _width_mm(self) -> float:
+        assert self.base
+        return self.base.width if self.base.result.mm_per_unit else _USUAL_WIDTH_MM
+
     def plane_controls(self) -> tuple[float, float, float]:
         """Against the automatic plane: the shift at the origin, and the turn and the tilt in degrees."""
         assert self.base and self.result
         plane = self.base.midplane(self.result.plane)
         x, y, z = plane.normal[0].tolist()
-        return float(plane.offset) * self.base.width, -np.degrees(np.arctan2(z, x)), -np.degrees(np.arcsin(y))
+        return float(plane.offset) * self._width_mm, -np.degrees(np.arctan2(z, x)), -np.degrees(np.arcsin(y))
 
     def plane_from_controls(self, shift: float, turn_deg: float, tilt_deg: float) -> Midplane:
         """A positive value takes the plane to the subject's left: all of it, its front, and its top."""
         assert self.base
         turn, tilt = np.radians([turn_deg, tilt_deg])
         normal = [np.cos(turn) * np.cos(tilt), -np.sin(tilt), -np.sin(turn) * np.cos(tilt)]
-        return Midplane(torch.tensor([normal]).float(), torch.tensor([shift / self.base.width]).float())
+        return Midplane(torch.tensor([normal]).float(), torch.tensor([shift / self._width_mm]).float())
 
 
 @dataclass(frozen=True)
@@ -99,9 +106,8 @@ class WholeScan:
 
     @classmethod
     def of(cls, workspace: Workspace, scan: OpenScan) -> "WholeScan":
-        if not (path := workspace.folder.folder_of(scan.entry.name) / WHOLE_SCAN).is_file():
-            raise ScanError("the folder holds the whole scan only where one failed or is for review, with outputs=all")
-        mesh, _ = read_written_ply(path)
+        read = ScanFile.open(corrected.whole_scan(workspace.folder, scan.automatic, scan.automatic["source"])).parse()
+        mesh = Mesh(read.vertices, read.faces)
         centre = np.median(mesh.vertices, 0)
         if frame := scan.automatic["face_from_scan"]:
             axes = frame_from_axes(torch.tensor(frame[2][:3]).double(), torch.tensor(frame[1][:3]).double()).numpy()

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from nicegui import ui
 from nicegui.events import GenericEventArguments, KeyEventArguments
 
 from facenet3d.cohort import corrected
+from facenet3d.errors import ScanError
 from facenet3d.report.pictures import SCALE_CSS
 from facenet3d.result import Mesh
 from facenet3d.review import overlays
@@ -164,8 +166,9 @@ class ScanPage:
             entry = self.workspace.entries[self.order[self.place]]
             self.scan = scan = await self.workspace.compute(OpenScan.of, self.workspace, entry)
             self.workspace.entries[entry.number] = scan.listed()
-            if not (scan.result or self.whole) and self.workspace.has_whole_scan(entry):
-                self.whole, self.clicks = await self.workspace.compute(WholeScan.of, self.workspace, scan), []
+            if not (scan.result or self.whole):
+                with suppress(ScanError):  # The scan's reason already says why it cannot be read.
+                    self.whole, self.clicks = await self.workspace.compute(WholeScan.of, self.workspace, scan), []
             self._fill(scan)
         self.setting = False
         await self.draw()
@@ -177,7 +180,7 @@ class ScanPage:
         self.decision.value = scan.values.get(corrected.DECISION)
         self.undo_button.enabled, self.tools.visible = bool(scan.steps), bool(scan.result)
         self.report.props["href"], self.report.visible = f"/report/{scan.entry.number}/report.html", bool(scan.result)
-        self.rescue.visible = self.workspace.has_whole_scan(scan.entry) and bool(scan.result)
+        self.rescue.visible = bool(scan.result)
         if scan.result:
             self.landmark.set_options({name: f"{name} ({state})" for name, state in scan.result.states.items()})
             self.cleft.value = scan.result.cleft_side or scan.result.cleft_type

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 from facenet3d.cohort import corrected
 from facenet3d.cohort.folder import BusyError, OutputFolder
 from facenet3d.cohort.records import Record
-from facenet3d.cohort.scan_files import WHOLE_SCAN
 from facenet3d.cohort.summaries import write_summaries
 from facenet3d.corrections import Remeasurer
 from facenet3d.errors import ScanError, UsageError
@@ -108,9 +107,6 @@ class Workspace:
         record = self.folder.record(entry.name)
         values = corrected.work_on(self.folder, record)
         return self.remeasurer(record, values)(corrected.corrections_of(values))
-
-    def has_whole_scan(self, entry: Entry) -> bool:
-        return (self.folder.folder_of(entry.name) / WHOLE_SCAN).is_file()
 
     async def portrait(self, entry: Entry) -> bytes:
         """The bare face, with nothing of the model's opinion on it."""
