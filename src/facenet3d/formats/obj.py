@@ -84,7 +84,7 @@ def _uncommented(lines: bytes) -> bytes:
 
 def _blocks(content: bytes) -> Iterator[_Block]:
     content = content.removeprefix(codecs.BOM_UTF8)
-    if b"\\" in content:
+    if b"\\" in content and re.search(rb"\\\r?\n", content):  # It joins two lines, unless it ends a name.
         content = re.sub(rb"(?m)^([ \t]*(?:[go]|usemtl|mtllib)[ \t].*\n)|\\\r?\n", rb"\1 ", _uncommented(content))
     start = 0
     while start < len(content):

@@ -54,10 +54,10 @@ def ply_bytes(
 
 
 def read_written_ply(path: Path) -> tuple[Mesh, dict[str, np.ndarray]]:
-    """The mesh and flags of a file that `ply_bytes` wrote."""
+    """The mesh and flags of a file that `ply_bytes` wrote without `exact`."""
     header, _, body = path.read_bytes().partition(b"end_header\n")
     flags = [name.decode() for name in re.findall(rb"property uchar (\w+)", header)]
-    row = np.dtype([("xyz", "<f8" if b"property double" in header else "<f4", 3), *((name, "u1") for name in flags)])
+    row = np.dtype([("xyz", "<f4", 3), *((name, "u1") for name in flags)])
     try:
         vertex_count, face_count = map(int, re.findall(rb"element \w+ (\d+)", header))
         vertices = np.frombuffer(body, row, vertex_count)

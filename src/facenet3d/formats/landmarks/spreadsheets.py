@@ -14,10 +14,11 @@ from facenet3d.formats.tables import as_records, numbers, read_rows, rows_bytes,
 # In the order of preference.
 _POINT_COLUMNS = ("landmark", "label", "name", "point")
 _SCAN_COLUMNS = ("scan", "model name", "specimen", "file", "id", "subject")
+_UNIT = r"(\s*[(\[].*)?"
 _WIDE = re.compile(
-    r"(?i)(?P<name>.+?)[\s._]+(?P<axis>[xyz])(\s*[(\[].*)?|(?P<first>[xyz])[\s._]*(?P<then>\d+|(?<=[\s._]).+)"
+    rf"(?i)(?P<name>.+?)[\s._]+(?P<axis>[xyz]){_UNIT}|(?P<first>[xyz])[\s._]*(?P<then>\d+|(?<=[\s._]).+)"
 )
-_AXIS = re.compile(r"(?i)([xyz])(\s*[(\[].*)?")
+_AXIS = re.compile(rf"(?i)([xyz]){_UNIT}")
 _A_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 Cells = list[tuple[tuple[str, int], str | None, list[str]]]  # scan with its row if wide, point, and x, y and z
 
