@@ -14,9 +14,9 @@ from facenet3d.formats.truth import Truth
 
 KINDS = ["landmarks.csv", "mrk.json", "fcsv", "pp", "pts", "tps"]
 POINTS = {"prn": np.array([1.5, -2.25, 30]), "en_r": np.array([-16.125, 3, 4])}
-points = st.dictionaries(
-    st.sampled_from(["prn", "en_r", "my_point"]), st.tuples(*[st.floats(-9e3, 9e3)] * 3).map(np.array), min_size=1
-)
+# Three equal numbers may mark a missing point.
+places = st.tuples(*[st.floats(-9e3, 9e3)] * 3).filter(lambda place: len(set(place)) > 1).map(np.array)
+points = st.dictionaries(st.sampled_from(["prn", "en_r", "my_point"]), places, min_size=1)
 
 
 def written(folder, kind, points, space="LPS"):
@@ -55,6 +55,55 @@ def test_slicers_points_turn_only_when_the_labels_differ(tmp_path, kind):
     path = written(tmp_path, kind, {"EN.R": np.array([1.0, 2, 3])}, "RAS")
     assert read_landmarks(path, "RAS")["en_r"].tolist() == [1, 2, 3]
     assert read_landmarks(path, "LPS")["en_r"].tolist() == [-1, -2, 3]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("mark", [-1, 9999, -999, 0])
+def test_a_point_that_is_marked_as_missing_is_no_place(tmp_path, kind, mark):
+    marked = dict.fromkeys(["t_r", "t_l"], np.full(3, float(mark)))
+    np.testing.assert_equal(read_landmarks(written(tmp_path, kind, POINTS | marked), "LPS"), POINTS)
+
+
+def test_one_point_may_be_the_origin_and_a_scale_hides_no_mark(tmp_path):
+    (tmp_path / "landmark_order.txt").write_text("sn\nprn\nn")
+    (path := tmp_path / "a.tps").write_text("LM3=3\n0 0 0\n-1 -1 -1\n2 4 -6\nSCALE=0.5\n")
+    np.testing.assert_equal(read_landmarks(path, "LPS"), {"sn": np.zeros(3), "n": np.array([1.0, 2, -3])})
+
+
+@pytest.mark.parametrize(
+    ("version", "system", "state", "expected"),
+    [
+        ("4.10", "0", "", [1, 2, 3]),
+        ("4.6", "1", "", [-1, -2, 3]),
+        ("4.11", "RAS", "", [-1, -2, 3]),
+        ("5.6", "LPS", ",2,0", [1, 2, 3]),
+        *(("5.6", "LPS", f",{state},0", None) for state in (0, 1, 3)),
+    ],
+)
+def test_an_fcsv_is_read_as_the_slicer_that_wrote_it_meant(tmp_path, version, system, state, expected):
+    head = f"# Markups fiducial file version = {version}\n# CoordinateSystem = {system}\n"
+    (path := tmp_path / "a.fcsv").write_text(f"{head}1,1,2,3,0,0,0,1,1,1,0,prn,,{state}\n")
+    assert {name: point.tolist() for name, point in read_landmarks(path, "LPS").items()}.get("prn") == expected
+
+
+@pytest.mark.parametrize("unit", ['"um"', '["um", "UCUM", "micrometer"]', '"furlong"'])
+def test_a_markups_unit_is_used_or_refused(tmp_path, unit):
+    point = '{"label": "prn", "position": [1000, -2000, 500]}'
+    (path := tmp_path / "a.mrk.json").write_text(
+        f'{{"markups": [{{"coordinateUnits": {unit}, "controlPoints": [{point}]}}]}}'
+    )
+    if "um" in unit:
+        assert read_landmarks(path, "LPS")["prn"] == pytest.approx([1, -2, 0.5])
+    else:
+        with pytest.raises(UsageError, match="furlong"):
+            read_landmarks(path, "LPS")
+
+
+def test_a_scans_name_in_another_case_or_unicode_form_is_the_same_scan(tmp_path):
+    table = "scan,name,x,y,z\nZo\u00eb,prn,1.5,-2.25,30\nZOE\u0308,en_r,-16.125,3,4\na,n,1,2,3\nA,n,4,5,6\n"
+    (tmp_path / "landmarks.csv").write_text(table, encoding="utf-8")
+    np.testing.assert_equal(Truth.read_beside(tmp_path / "zo\u00eb.obj", "LPS").landmarks, POINTS)
+    assert [Truth.read_beside(tmp_path / f"{name}.obj", "LPS").landmarks["n"][0] for name in "aA"] == [1, 4]
 
 
 def test_the_usual_spellings_and_no_others_are_merged():
@@ -143,7 +192,7 @@ def test_other_programs_files(real_data):
     folder = real_data / "landmark-files"
     faces = [named_points(folder, each, "LPS") for each in read_specimens(folder / "fidentis_101_faces.csv")]
     assert len(faces) == 101 and 25 < np.median([np.linalg.norm(each["en_r"] - each["en_l"]) for each in faces]) < 40
-    assert read_landmarks(folder / "slicer_morpho.fcsv", "LPS")["scp1_endo_1"].tolist() == [-128.019, -125.141, 26.192]
+    assert read_landmarks(folder / "slicer_morpho.fcsv", "LPS")["scp1_endo_1"].tolist() == [128.019, 125.141, 26.192]
     assert [
         len(read_specimens(folder / name)[0].points)
         for name in ("landmark_editor_tooth.pts", "meshmonk_headerless.csv")

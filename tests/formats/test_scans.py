@@ -146,3 +146,27 @@ def test_what_programs_add_around_a_mesh_does_not_matter():
     ply = BALL.export(file_type="ply", encoding="ascii").replace(b"element vertex", comments)
     for file in (in_memory(".ply", ply), in_memory(".stl", BALL.export(file_type="stl") + b"\r\n")):
         assert len(file.parse().faces) == len(BALL.faces)
+
+
+@pytest.mark.parametrize(("kind", "code"), [(np.int16, 5122), (np.uint16, 5123)])
+def test_a_glbs_normalized_positions_are_fractions_of_one(tmp_path, kind, code):
+    ball = sphere(0.4, 3).apply_translation([0.5, 0.5, 0.5])
+    positions = np.pad(np.round(ball.vertices * np.iinfo(kind).max), ((0, 0), (0, 1))).astype(kind).tobytes()
+    corners = np.asarray(ball.faces, np.uint32).tobytes()
+    scene = {
+        "asset": {"version": "2.0"},
+        "scenes": [{"nodes": [0]}],
+        "nodes": [{"mesh": 0, "scale": [2, 2, 2], "translation": [0, 0, 5]}],
+        "meshes": [{"primitives": [{"attributes": {"POSITION": 0}, "indices": 1}]}],
+        "accessors": [
+            {"bufferView": 0, "componentType": code, "normalized": True, "count": len(ball.vertices), "type": "VEC3"},
+            {"bufferView": 1, "componentType": 5125, "count": ball.faces.size, "type": "SCALAR"},
+        ],
+        "bufferViews": [
+            {"buffer": 0, "byteLength": len(positions), "byteStride": 8},
+            {"buffer": 0, "byteOffset": len(positions), "byteLength": len(corners)},
+        ],
+        "buffers": [{"byteLength": len(positions + corners)}],
+    }
+    (path := tmp_path / "a.glb").write_bytes(glb(scene, positions + corners))
+    np.testing.assert_allclose(ScanFile.open(path).parse().vertices, 2 * ball.vertices + [0, 0, 5], atol=1e-4)

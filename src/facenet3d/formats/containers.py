@@ -2,6 +2,7 @@
 
 import io
 import json
+import struct
 from collections import Counter
 
 import numpy as np
@@ -13,6 +14,8 @@ from facenet3d.formats.ply import plain_ply
 from facenet3d.formats.textures import trimesh_colours
 
 _STL_HEADER_BYTES, _STL_ROW_BYTES = 84, 50
+#: For each of glTF's small integer types, the value that stands for 1.
+_NORMALIZED_ONE = {5120: 127, 5121: 255, 5122: 32767, 5123: 65535}
 
 
 def binary_stl_triangles(start: bytes) -> int | None:
@@ -36,12 +39,28 @@ def _plain_stl(content: bytes) -> bytes:
     return content[:size]
 
 
+def _scaled_by_nodes(scene: dict) -> bool:
+    """trimesh reads `normalized` positions as whole numbers, so each such mesh gets a node that scales them."""
+    nodes, count = scene.get("nodes", []), len(scene.get("nodes", []))
+    for node in [node for node in nodes if "mesh" in node]:
+        positions = [
+            scene["accessors"][part["attributes"]["POSITION"]] for part in scene["meshes"][node["mesh"]]["primitives"]
+        ]
+        ones = {_NORMALIZED_ONE[each["componentType"]] if each.get("normalized") else 1 for each in positions}
+        if len(ones) > 1 or any("sparse" in each for each in positions):
+            raise ScanError("the GLB file's positions are sparse, or quantised in several ways: export it unquantised")
+        if ones - {1}:
+            node.setdefault("children", []).append(len(nodes))
+            nodes.append({"mesh": node.pop("mesh"), "scale": [1 / ones.pop()] * 3})
+    return len(nodes) > count
+
+
 def _plain_glb(content: bytes) -> bytes:
     if not content.startswith(b"glTF"):
         raise ScanError("it holds no mesh: it does not start as a GLB file does")
     if len(content) < int.from_bytes(content[8:12], "little"):
         raise ScanError("the GLB file is cut short")
-    scene = json.loads(content[20 : 20 + int.from_bytes(content[12:16], "little")])
+    scene = json.loads(content[20 : (data_start := 20 + int.from_bytes(content[12:16], "little"))])
     if any(name.endswith("_compression") for name in scene.get("extensionsRequired", ())):
         raise ScanError("the GLB file is compressed (Draco or meshopt): export it without compression")
     counts = [int(accessor["count"]) for accessor in scene.get("accessors", ())]
@@ -53,7 +72,11 @@ def _plain_glb(content: bytes) -> bytes:
     check_counts(vertices, corners // 3)
     if sum(counts) > len(content):
         raise ScanError("the GLB file claims more data than it holds")
-    return content
+    if not _scaled_by_nodes(scene):
+        return content
+    text, data = json.dumps(scene).encode(), content[data_start:]
+    text += b" " * (-len(text) % 4)
+    return content[:8] + struct.pack("<2I", 20 + len(text) + len(data), len(text)) + b"JSON" + text + data
 
 
 def read_container(suffix: str, content: bytes, colour: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:

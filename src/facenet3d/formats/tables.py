@@ -118,14 +118,23 @@ def numbers(path: Path, cells: Sequence[str], whole: bool = False) -> list[float
     return [None if cell.lower() in MISSING else float(cell.replace(",", ".")) for cell in cells]
 
 
+def folded(name: str) -> str:
+    """Equal for two spellings of a name that differ in letter case, or in how their accents are encoded."""
+    return unicodedata.normalize("NFC", name.casefold())
+
+
+def unguarded(cell: str) -> str:
+    """Without the apostrophe that `TableWriter` puts before text that looks like a formula."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+
+
 def _loosely(name: str) -> str:
-    name = unicodedata.normalize("NFC", name).replace("\\", "/")
-    name = name[1:] if name.startswith("'") and name[1:].startswith(_FORMULA_STARTS) else name
+    name = unguarded(folded(name)).replace("\\", "/")
     return str(int(name)) if name.isdecimal() and len(name) < 30 else name
 
 
 class Names:
-    """Finds the name that a table's cell means. A spreadsheet drops leading zeros, and macOS decomposes accents."""
+    """Finds the name that a table's cell means, however it is `folded`. A spreadsheet also drops leading zeros."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._alike = defaultdict(list)
@@ -135,7 +144,7 @@ class Names:
     def meant_by(self, cell: str) -> str | None:
         alike = self._alike.get(_loosely(cell), [])
         if cell not in alike and len(alike) > 1:
-            raise UsageError(f"{cell!r} could mean {alike[0]!r} or {alike[1]!r}: format that column as text")
+            raise UsageError(f"{cell!r} could mean {alike[0]!r} or {alike[1]!r}: write it in full, in a column of text")
         return cell if cell in alike else next(iter(alike), None)
 
 

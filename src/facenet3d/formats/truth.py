@@ -1,6 +1,6 @@
 """What is known to be true of a scan, and the labelled folder that holds it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -47,6 +47,8 @@ def _truth_rows(path: Path) -> dict[str, Any]:
             rows, numbers(path, [row.get(column, "") for row in rows], column == "rank"), strict=True
         ):
             row[column] = value
+    if repeated := [name for name, count in Counter(row["scan"] for row in rows).items() if name and count > 1]:
+        raise UsageError(f"{path} has two rows for the scan {repeated[0]!r}")
     return {row["scan"]: row for row in rows}
 
 

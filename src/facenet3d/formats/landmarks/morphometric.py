@@ -7,16 +7,17 @@ from pathlib import PureWindowsPath
 import numpy as np
 
 from facenet3d.formats.landmarks.names import Specimen
+from facenet3d.formats.tables import MISSING
 
 # Landmark Editor's mark of a missing point.
-_MISSING = 9999.0
+_NOT_PLACED = "9999.0"
 
 
-def _position(words: list[str], scale: float = 1.0) -> list[float] | None:
-    if "NA" in words or "NaN" in words:
+def _position(words: list[str]) -> list[float] | None:
+    if any(word.lower() in MISSING for word in words):
         return None
     x, y, z = (float(word.replace(",", ".")) for word in words)
-    return None if x == y == z == _MISSING else [scale * x, scale * y, scale * z]
+    return [x, y, z]
 
 
 def _line(point: np.ndarray | None, missing: str) -> str:
@@ -34,7 +35,7 @@ def read_tps(text: str) -> list[Specimen]:
         if len(lines) < int(count):
             raise ValueError("it is cut short")
         name = stated.get("ID") or PureWindowsPath(stated.get("IMAGE", "")).stem
-        specimens.append(Specimen(name, [(None, _position(line.split(), scale)) for line in lines[: int(count)]]))
+        specimens.append(Specimen(name, [(None, _position(line.split())) for line in lines[: int(count)]], scale=scale))
     return specimens
 
 
@@ -59,5 +60,5 @@ def read_pts(text: str) -> list[Specimen]:
 
 
 def pts_bytes(points: Mapping[str, np.ndarray | None]) -> bytes:
-    rows = (f"S{k:03} {_line(point, str(_MISSING))}" for k, point in enumerate(points.values()))
+    rows = (f"S{k:03} {_line(point, _NOT_PLACED)}" for k, point in enumerate(points.values()))
     return "\n".join(["Version 1.0", str(len(points)), *rows, ""]).encode()

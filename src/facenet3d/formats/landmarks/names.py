@@ -44,6 +44,7 @@ class Specimen:
     name: str
     points: Sequence[tuple[str | None, Sequence[float] | None]]
     space: str | None = None  # RAS or LPS, where the format says
+    scale: float = 1.0  # from the file's numbers to the mesh's
 
 
 def usual_name(name: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from facenet3d.errors import UsageError
 from facenet3d.formats.landmarks.names import Specimen
-from facenet3d.formats.tables import as_records, numbers, read_rows, rows_bytes, table_bytes
+from facenet3d.formats.tables import as_records, folded, numbers, read_rows, rows_bytes, table_bytes
 
 # In the order of preference.
 _POINT_COLUMNS = ("landmark", "label", "name", "point")
@@ -74,6 +74,18 @@ def _cells(path: Path) -> Cells:
     ]
 
 
+def _joined(parts: list[tuple[str, list]]) -> list[Specimen]:
+    """Spellings of one name are one scan's, unless they list the same point. Then they are two scans."""
+    specimens, first = [], dict[str, list]()
+    for name, points in parts:
+        earlier = first.setdefault(folded(name), points)
+        if earlier is not points and {point for point, _ in earlier}.isdisjoint(point for point, _ in points):
+            earlier += points
+        else:
+            specimens.append(Specimen(name, points))
+    return specimens
+
+
 def read_landmark_table(path: Path) -> list[Specimen]:
     cells, specimens = _cells(path), defaultdict(list)
     values = numbers(path, [cell for _, _, position in cells for cell in position])
@@ -82,7 +94,7 @@ def read_landmark_table(path: Path) -> list[Specimen]:
         if 0 < len(position) < 3:
             raise UsageError(f"{path}: {point or f'point {k + 1}'} lacks one of its coordinates")
         specimens[scan].append((point, position or None))
-    return [Specimen(name, points) for (name, _), points in specimens.items()]
+    return _joined([(name, points) for (name, _), points in specimens.items()])
 
 
 def _axes(point: np.ndarray | None, prefix: str = "") -> dict[str, float | None]:
