@@ -1,4 +1,4 @@
-"""The checks behind `status`, with every threshold. Lengths are in face widths."""
+"""The checks behind `status` that need only the scan. Lengths are in face widths."""
 
 from dataclasses import replace
 
@@ -148,11 +148,8 @@ def size_concerns(face_width: float, mm_per_unit: float | None, guessed: bool) -
 
 
 def cleft_finding(right: float, left: float) -> tuple[str, str | None]:
-    """Type and side, from the probability of a cleft on each side."""
-    if max(right, left) <= CLEFT_PROBABILITY:
-        return "undetermined" if max(right, left) > NO_CLEFT_PROBABILITY else "none", None
-    return (
-        ("bilateral", None)
-        if min(right, left) > CLEFT_PROBABILITY
-        else ("unilateral", "right" if right > left else "left")
-    )
+    """Type and side, from the probability of a cleft on each side. That is NaN where nothing is known of the side."""
+    sides = [side for side, probability in (("right", right), ("left", left)) if probability > CLEFT_PROBABILITY]
+    if sides:
+        return ("bilateral", None) if len(sides) == 2 else ("unilateral", sides[0])
+    return "none" if right <= NO_CLEFT_PROBABILITY and left <= NO_CLEFT_PROBABILITY else "undetermined", None

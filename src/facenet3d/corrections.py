@@ -74,13 +74,21 @@ class Remeasurer:
         fits = len(sheet) == len(self.bundle.template.vertices)
         stand_ins = sheet[self.bundle.template.point_vertices] if fits else np.zeros((len(anatomy.ON_SKIN), 3))
         names = anatomy.LANDMARKS
+        # Until a lateral peak is placed, the medial one tells the height at which the lip's gap is looked for.
+        known = {f"cpl_{side}": known[f"cph_{side}"] for side in anatomy.SIDES if f"cph_{side}" in known} | known
         points = self.unit(np.array([[known.get(name, stand_ins[k]) for k, name in enumerate(names)]]))
         radii = [(result.uncertainty_mm.get(name) or np.nan) / facts.calibration.get(name, 1) for name in names]
         spread = self.unit(np.array([radii]))
         spread = spread.nan_to_num(float(spread.nanmedian()))
-        cleft = [[result.cleft_type == "bilateral" or result.cleft_side == side for side in ("right", "left")]]
-        extent = [[result.quality.get(f"cleft_extent_{side}") or 0.0 for side in ("right", "left")]]
-        reported = Landmarks(points, spread, torch.ones_like(spread), torch.tensor(cleft).float(), torch.tensor(extent))
+        cleft = [[result.has_cleft(side) for side in ("right", "left")]]
+        extent = [[result.quality.get(f"cleft_extent_{side}") for side in ("right", "left")]]
+        reported = Landmarks(
+            points,
+            spread,
+            torch.ones_like(spread),
+            torch.tensor(cleft).float(),
+            torch.from_numpy(np.array(extent, np.float32)),
+        )
         offsets = [facts.definitions[name].offset if name in facts.definitions else (0.0, 0.0, 0.0) for name in names]
         return with_whole_bows(replace(reported, points=points - torch.tensor(offsets))), reported
 
@@ -101,11 +109,15 @@ class Remeasurer:
             cleft_type=cleft_type,
             cleft_side=cleft_side,
         )
-        for side in ("right", "left"):  # Without a cleft, the two peaks of Cupid's bow are one.
+        for side in ("right", "left"):
             lateral, medial = f"cpl_{side[0]}", f"cph_{side[0]}"
-            if cleft_type != "bilateral" and cleft_side != side and lateral not in moved:
-                for values in (result.landmarks, result.states, result.uncertainty_mm):
-                    values[lateral] = values[medial]  # type: ignore[assignment]
+            if lateral in moved or (result.has_cleft(side) and self.result.has_cleft(side)):
+                continue
+            # Without a cleft the two peaks of Cupid's bow are one. Nobody has looked for that of a newly named cleft.
+            is_whole = cleft_type != "undetermined" and not result.has_cleft(side)
+            result.landmarks[lateral] = result.landmarks[medial] if is_whole else None
+            result.uncertainty_mm[lateral] = result.uncertainty_mm[medial] if is_whole else None
+            result.states[lateral] = result.states[medial] if is_whole else "absent"
         return result
 
     @torch.inference_mode()
@@ -123,7 +135,9 @@ class Remeasurer:
                 self.surface, self.unit(self.surfaces.registered.vertices)[None], on_surface, plane
             )
         placed = {name for name, point in result.landmarks.items() if point is not None}
-        fields = figures.fields(self.bundle, placed, placed | self._known, self.width if result.mm_per_unit else np.nan)
+        fields = figures.fields(
+            self.bundle, placed, placed | self._known, self.width if result.mm_per_unit else np.nan, result.cleft_type
+        )
         if result.model_version != self.bundle.version:
             fields |= {"severity": None, "severity_source": None}
             fields["intervals"].pop("severity", None)

@@ -1,6 +1,7 @@
 """From the stages' batched tensors on the unit face to one `Result` for each scan, in the user's terms."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from facenet3d import anatomy, checks, units
 from facenet3d.inputs import Centred
+from facenet3d.landmarks.network import CLEFT_PROBABILITY
 from facenet3d.measures.catalogue import MEASURES, ON_SURFACE, needed_landmarks
 from facenet3d.models.bundle import Bundle
 from facenet3d.models.ranker import GRID_FEATURES
@@ -17,7 +19,8 @@ from facenet3d.result import GRIDS, Mesh, Plane, Result, Surfaces
 from facenet3d.stages.analysis import Analysis
 from facenet3d.stages.measure import Measured
 
-_SIGNED = ("alpha_deg", "dp_mm", "subnasale_deviation_mm", "dorsum_deviation_mm", "columellar_angle_deg")
+_SEVERITY_LIMITS = (0.0, 100.0)
+_LIP_BORDER = ("ls", "cph_r", "cph_l", "cpl_r", "cpl_l")
 SEVERITY_NEEDS = needed_landmarks("pd_mm") | needed_landmarks("beta_deg")
 
 
@@ -35,10 +38,15 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _state(name: str, on_scan: float, spread: float) -> str:
-    if on_scan > 0.5:
-        return "measured"
-    return "absent" if name in ("t_r", "t_l") or spread > checks.ABSENT_SPREAD else "inferred"
+def _states(names: Sequence[str], on_scan: np.ndarray, spread: np.ndarray, beyond_edge: set[str]) -> dict[str, str]:
+    def state(k: int, name: str) -> str:
+        if name in _LIP_BORDER and "sto" in beyond_edge:  # The scan's edge would pass for the border.
+            return "absent"
+        if on_scan[k] > 0.5:
+            return "measured"
+        return "absent" if name in ("t_r", "t_l", *beyond_edge) or spread[k] > checks.ABSENT_SPREAD else "inferred"
+
+    return {name: state(k, name) for k, name in enumerate(names)}
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,9 @@ class Figures:
         summaries = _host(measured.rank_features[:, GRID_FEATURES:])
         return list(map(cls, _rows(measured.values), _rows(measured.spreads), _host(measured.grid), summaries))
 
-    def fields(self, bundle: Bundle, reported: set[str], known: set[str], width_mm: float) -> dict[str, Any]:
+    def fields(
+        self, bundle: Bundle, reported: set[str], known: set[str], width_mm: float, cleft_type: str | None
+    ) -> dict[str, Any]:
         """The fields of a `Result`. A measure is None without its landmarks, and a length without a unit.
 
         Areas and severity need only that their landmarks are `known`, not that the method reports them.
@@ -66,10 +76,11 @@ class Figures:
             needs = needed_landmarks(name) if name in MEASURES else SEVERITY_NEEDS
             placed = reported if name in MEASURES and name not in ON_SURFACE else known
             unit = width_mm if name.endswith("_mm") else 1
-            measures[name] = found = _finite(value * unit) if needs <= placed else None
+            lacks_type = cleft_type == "undetermined" and name in MEASURES and MEASURES[name].uses_cleft_type
+            measures[name] = found = _finite(value * unit) if needs <= placed and not lacks_type else None
             half = bundle.facts.calibration.get(name, 1) * self.spreads[name] * unit
             if found is not None and math.isfinite(half):
-                lowest, highest = -math.inf if name in _SIGNED else 0, 100 if name == "severity" else math.inf
+                lowest, highest = MEASURES[name].limits if name in MEASURES else _SEVERITY_LIMITS
                 intervals[name] = (max(found - half, lowest), min(found + half, highest))
         severity = measures.pop("severity")
         return {
@@ -94,6 +105,13 @@ class _Findings:
     quality: dict[str, float]
     crop: Mesh
 
+    def _cleft(self, known: set[str]) -> tuple[str, str | None]:
+        """A side of the lip that is not on the scan cannot be said to be whole."""
+        sides = {side: self.quality[f"cleft_{side}"] for side in ("right", "left")}
+        return checks.cleft_finding(
+            *(p if p > CLEFT_PROBABILITY or f"cph_{side[0]}" in known else math.nan for side, p in sides.items())
+        )
+
     def result(
         self, bundle: Bundle, names: tuple[str, ...], faces: np.ndarray, stated_mm_per_unit: float | None
     ) -> Result:
@@ -112,18 +130,20 @@ class _Findings:
         face_from_scan[:3] = drawn_width / width * np.column_stack([rotation, -rotation @ origin])
 
         points, spread = origin + width * arrays["points"] @ rotation, arrays["spread"]
-        states = {name: _state(name, arrays["on_scan"][k], spread[k]) for k, name in enumerate(names)}
+        beyond = {name for k, name in enumerate(anatomy.LANDMARKS) if arrays["beyond_edge"][k]}
+        own = _states(anatomy.LANDMARKS, arrays["own_on_scan"], arrays["own_spread"], beyond)
+        known = {name for name, state in own.items() if state != "absent"}
+        cleft_type, cleft_side = self._cleft(known)
+        states = _states(names, arrays["on_scan"], spread, beyond)
+        if cleft_type == "undetermined":  # Where the lateral peaks lie depends on whether there is a cleft.
+            states |= {"cpl_r": "absent", "cpl_l": "absent"}
         placed = {name: k for k, name in enumerate(names) if states[name] != "absent"}
         radii = {n: _finite(bundle.facts.calibration.get(n, 1) * width_mm * spread[k]) for n, k in placed.items()}
-        own = zip(anatomy.LANDMARKS, arrays["own_on_scan"], arrays["own_spread"], strict=False)
-        fields = self.figures.fields(
-            bundle, set(placed), {each[0] for each in own if _state(*each) != "absent"}, width_mm
-        )
+        fields = self.figures.fields(bundle, set(placed), known, width_mm, cleft_type)
 
         concerns = checks.concerns(self.quality) + checks.size_concerns(width, mm_per_unit, stated_mm_per_unit is None)
         if fields["severity"] is None:
             concerns.append("the nose and lip could not be measured")
-        cleft_type, cleft_side = checks.cleft_finding(self.quality["cleft_right"], self.quality["cleft_left"])
         repairs = {
             "share_turned_outward": round(float(arrays["turned"]), 3),
             "scaled_to_mm_by": mm_per_unit != 1 and mm_per_unit,
@@ -168,6 +188,7 @@ def results_of(scans: list[Centred], analysis: Analysis, bundle: Bundle, mm_per_
         "on_scan": landmarks.on_scan,
         "own_spread": analysis.landmarks.spread,
         "own_on_scan": analysis.landmarks.on_scan,
+        "beyond_edge": analysis.beyond_edge,
         "registered": to_face(analysis.registration.vertices),
         "on_surface": analysis.registration.on_surface,
         "asymmetry": analysis.asymmetry_map,

@@ -80,6 +80,10 @@ class Result:
     #: It failed for a cause outside the file, such as a lack of memory.
     worth_retrying: bool = False
 
+    def has_cleft(self, side: str) -> bool:
+        """Whether one is named on the `right` or the `left`."""
+        return self.cleft_type == "bilateral" or self.cleft_side == side
+
     def in_face_frame(self, points: np.ndarray) -> np.ndarray:
         """Points (..., 3) of the scan's frame, in the frame of `surfaces`."""
         if self.face_from_scan is None:

@@ -28,7 +28,7 @@ class Landmarks:
     points: Float[Tensor, "B K 3"]
     spread: Float[Tensor, "B K"]  # in proportion to the expected error
     on_scan: Float[Tensor, "B K"]  # probabilities, like the next
-    cleft: Float[Tensor, "B 2"]
+    cleft: Float[Tensor, "B 2"]  # right, left; NaN, like the next, where the method cannot tell
     cleft_extent: Float[Tensor, "B 2"]
 
     @property

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from facenet3d import anatomy
@@ -18,6 +18,8 @@ from facenet3d.models.facts import Definition
 _SNAP = 0.025
 # The height of the cap that counts as the nose's tip. A higher one understates a bend; a lower one follows facets.
 _TIP_CAP = 0.003
+# Half the width of the upright strip in which the scan's edge is looked for, and the share of the samples that is used.
+_STRIP, _EDGE_STRIDE = 0.06, 8
 
 
 def snapped(landmarks: Landmarks, surface: Surface) -> Landmarks:
@@ -29,6 +31,14 @@ def snapped(landmarks: Landmarks, surface: Surface) -> Landmarks:
         points=torch.where(on_scan[..., None] > 0.5, found, landmarks.points),
         on_scan=on_scan,
     )
+
+
+def beyond_edge(landmarks: Landmarks, surface: Surface, face_from_unit: Similarity) -> Bool[Tensor, "B K"]:
+    """The landmarks that are off the scan and not in a hole of it: seen from the front, it ends above or below them."""
+    skin = face_from_unit(surface.sample.points[:, ::_EDGE_STRIDE])[:, None]
+    points = face_from_unit(landmarks.points)[:, :, None]
+    in_strip, above = (skin[..., 0] - points[..., 0]).abs() < _STRIP, skin[..., 1] > points[..., 1]
+    return (landmarks.on_scan <= 0.5) & ~((in_strip & above).any(2) & (in_strip & ~above).any(2))
 
 
 def at_apex(landmarks: Landmarks, in_face_frame: MeshBatch, face_from_unit: Similarity) -> Landmarks:

@@ -1,6 +1,7 @@
-"""Every measure that users get: its name, meaning and formula. A name's ending gives its unit."""
+"""Every measure that users get: its name, meaning, formula, sign and side. A name's ending gives its unit."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -31,6 +32,19 @@ class Measure:
     needs: str  # landmarks
     of: Callable[[Face], Tensor]
     uses_plane: bool = False
+    #: It has no value unless it is known which sides have a cleft.
+    uses_cleft_type: bool = False
+    #: Its sign tells left from right, so a face's mirror image has the opposite value.
+    signed: bool = False
+    #: For a measure of one side, the name of the other side's.
+    other_side: str | None = None
+    #: It is right over left in a right cleft, and otherwise left over right.
+    is_side_ratio: bool = False
+    largest: float = math.inf
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return -self.largest if self.signed else 0.0, self.largest
 
 
 def _length(a: str, b: str, face: Face) -> Tensor:
@@ -93,16 +107,18 @@ def _deviation(name: str, what: str) -> Measure:
         f"{what} from the plane; positive is toward the subject's left",
         name,
         lambda face: face[name][..., 0],
-        True,
+        uses_plane=True,
+        signed=True,
     )
 
 
 def _sided(name: str, meaning: str, needs: str, sided: Callable[[str, Face], Tensor]) -> dict[str, Measure]:
     ratio = "Cleft side over the other; left over right unless the cleft is unilateral"
+    right, left = f"{name}_r_mm", f"{name}_l_mm"
     return {
-        f"{name}_r_mm": Measure(f"{meaning}, right", needs.replace("*", "_r"), partial(sided, "r")),
-        f"{name}_l_mm": Measure(f"{meaning}, left", needs.replace("*", "_l"), partial(sided, "l")),
-        f"{name}_ratio": Measure(ratio, needs.replace("*", ""), partial(_cleft_over_other, sided)),
+        right: Measure(f"{meaning}, right", needs.replace("*", "_r"), partial(sided, "r"), other_side=left),
+        left: Measure(f"{meaning}, left", needs.replace("*", "_l"), partial(sided, "l"), other_side=right),
+        f"{name}_ratio": Measure(ratio, needs.replace("*", ""), partial(_cleft_over_other, sided), is_side_ratio=True),
     }
 
 
@@ -114,21 +130,31 @@ THESIS = {
         "Mean distance from mirrored points to the surface, over nose and upper lip",
         _AREA,
         lambda f: f.asymmetry.pd,
-        True,
+        uses_plane=True,
     ),
     "rd_mm": Measure(
         "Mean difference in prominence between right and left grid patches",
         _AREA,
         lambda f: f.asymmetry.rd,
-        True,
+        uses_plane=True,
     ),
     "ad_deg": Measure(
-        "Mean angle between a grid patch and its mirrored partner", _AREA, lambda f: f.asymmetry.ad_deg, True
+        "Mean angle between a grid patch and its mirrored partner",
+        _AREA,
+        lambda f: f.asymmetry.ad_deg,
+        uses_plane=True,
+        largest=180,
     ),
-    "alpha_deg": Measure("The angle prn-sn-ac on the left, less that on the right", "prn sn ac", _alpha),
+    "alpha_deg": Measure(
+        "The angle prn-sn-ac on the left, less that on the right", "prn sn ac", _alpha, signed=True, largest=180
+    ),
     "dp_mm": _deviation("prn", "Nose tip"),
     "beta_deg": Measure(
-        "Angle between the plane through n, prn and sn and the mid-facial plane", "n prn sn", _beta, True
+        "Angle between the plane through n, prn and sn and the mid-facial plane",
+        "n prn sn",
+        _beta,
+        uses_plane=True,
+        largest=90,
     ),
 }
 
@@ -136,14 +162,24 @@ SURGICAL = {
     "subnasale_deviation_mm": _deviation("sn", "Subnasale"),
     "dorsum_deviation_mm": _deviation("md", "Middle of the dorsum"),
     "columellar_angle_deg": Measure(
-        "Lean of sn-c from the plane; positive when its top leans left", "sn c", _columellar_angle, True
+        "Lean of sn-c from the plane; positive when its top leans left",
+        "sn c",
+        _columellar_angle,
+        uses_plane=True,
+        signed=True,
+        largest=90,
     ),
     **_sided("nostril_width", "nm to nl", "nm* nl*", _nostril_width),
     **_sided("nostril_height", "nt above the line sn-sbal", "nt* sbal* sn", _nostril_height),
     **_sided("lateral_lip_height", "sbal to cpl", "sbal* cpl*", _lip_height),
-    "cleft_width_mm": Measure("cph to cpl, summed over the sides with a cleft", "cph cpl", _cleft_width),
+    "cleft_width_mm": Measure(
+        "cph to cpl, summed over the sides with a cleft", "cph cpl", _cleft_width, uses_cleft_type=True
+    ),
     "cleft_width_ratio": Measure(
-        "Cleft width over mouth width", "cph cpl ch", lambda f: _cleft_width(f) / _length("ch_r", "ch_l", f)
+        "Cleft width over mouth width",
+        "cph cpl ch",
+        lambda f: _cleft_width(f) / _length("ch_r", "ch_l", f),
+        uses_cleft_type=True,
     ),
 }
 
@@ -171,8 +207,6 @@ _LENGTHS = {
     "ls sto": "Upper vermilion height",
     "sto li": "Lower vermilion height, with any gap between the lips",
     "sto sl": "Lower lip height, with any gap between the lips",
-    "en_r ex_r": "Eye fissure length, right",
-    "en_l ex_l": "Eye fissure length, left",
 }
 _ANGLES = {
     "nasofrontal": "g n prn",
@@ -185,7 +219,18 @@ _ANGLES = {
 FARKAS = (
     {f"{n}_{n}_mm": Measure(meaning, n, partial(_length, f"{n}_r", f"{n}_l")) for n, meaning in _WIDTHS.items()}
     | {f"{ends.replace(' ', '_')}_mm": Measure(meaning, ends, _distance(ends)) for ends, meaning in _LENGTHS.items()}
-    | {f"{name}_deg": Measure(f"The angle {at.replace(' ', '-')}", at, _corner(at)) for name, at in _ANGLES.items()}
+    | {
+        "en_r_ex_r_mm": Measure(
+            "Eye fissure length, right", "en_r ex_r", _distance("en_r ex_r"), other_side="en_l_ex_l_mm"
+        ),
+        "en_l_ex_l_mm": Measure(
+            "Eye fissure length, left", "en_l ex_l", _distance("en_l ex_l"), other_side="en_r_ex_r_mm"
+        ),
+    }
+    | {
+        f"{name}_deg": Measure(f"The angle {at.replace(' ', '-')}", at, _corner(at), largest=180)
+        for name, at in _ANGLES.items()
+    }
 )
 
 MEASURES = THESIS | SURGICAL | FARKAS
@@ -196,3 +241,24 @@ ON_SURFACE = ("pd_mm", "rd_mm", "ad_deg")
 @cache
 def needed_landmarks(name: str) -> set[str]:
     return {anatomy.POINTS[k] for k in anatomy.indices(MEASURES[name].needs)}
+
+
+Values = Mapping[str, float | None]
+
+
+def with_ratios_for(values: Values, found_side: str | None, side: str | None) -> dict[str, float | None]:
+    """The side ratios as they are in a cleft on `side`. The scan's own was found on `found_side`, if at all."""
+    turned = (found_side == "right") != (side == "right")
+    return {
+        name: 1 / value if turned and value and name in MEASURES and MEASURES[name].is_side_ratio else value
+        for name, value in values.items()
+    }
+
+
+def mirrored(values: Values) -> dict[str, float | None]:
+    """The measures of a face's mirror image. The side ratios stay, since the cleft changes sides with it."""
+    turned = dict(values)
+    for name in values.keys() & MEASURES.keys():
+        value = values[MEASURES[name].other_side or name]
+        turned[name] = -value if value and MEASURES[name].signed else value
+    return turned

@@ -38,7 +38,7 @@ def rank_features(
     """
     measures = [*(MEASURES[name].of(face) for name in _MAGNITUDES), MEASURES["nostril_width_ratio"].of(face).log()]
     one, two = face.cleft.any(1).float(), face.cleft.all(1).float()
-    clefts = [lip_gap.amax(1), lip_gap.amin(1), one, cleft_extent.amin(1) * two, two]
+    clefts = [lip_gap.amax(1), lip_gap.amin(1), one, cleft_extent.nan_to_num().amin(1) * two, two]
     summary = torch.stack(torch.broadcast_tensors(*measures, *clefts), -1).abs()
     return torch.cat([grid_features(face.asymmetry.grid).expand(*summary.shape[:-1], -1), summary], -1)
 

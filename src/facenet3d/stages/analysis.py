@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from torch import Tensor
 
 from facenet3d import anatomy, checks
@@ -13,7 +13,7 @@ from facenet3d.geometry.transforms import Similarity
 from facenet3d.inputs import Inputs
 from facenet3d.landmarks import geometric
 from facenet3d.landmarks.network import Landmarks
-from facenet3d.landmarks.placing import at_apex, for_site, snapped, with_whole_bows
+from facenet3d.landmarks.placing import at_apex, beyond_edge, for_site, snapped, with_whole_bows
 from facenet3d.measures.lip_gap import lip_gap
 from facenet3d.midplane.plane import Midplane
 from facenet3d.registration.allen import Registration
@@ -34,6 +34,7 @@ class Analysis:
     landmarks: Landmarks  # anatomy.ON_SKIN, first of all
     reported: Landmarks
     names: tuple[str, ...]  # of the reported landmarks
+    beyond_edge: Bool[Tensor, "B K"]  # of `landmarks`
     crop: Crop
     registration: Registration
     measured: Measured
@@ -44,7 +45,7 @@ class Analysis:
 def _cleft_by_nose_tip(landmarks: Landmarks, face_from_unit: Similarity) -> Landmarks:
     """§8.2.4: a cleft pushes the tip to the other side. A straight nose rules out neither none nor two."""
     aside = face_from_unit(landmarks.points)[:, anatomy.index("prn"), :1] * landmarks.points.new_tensor([1, -1])
-    return replace(landmarks, cleft=torch.where(aside > checks.CLEFT_TIP_DEVIATION, 1.0, 0.5))
+    return replace(landmarks, cleft=torch.where(aside > checks.CLEFT_TIP_DEVIATION, 1.0, torch.nan))
 
 
 def conclude(
@@ -73,8 +74,8 @@ def conclude(
     if located.initial:
         quality |= checks.marker_quality(*located.initial, registration)
     distances = asymmetry_map(surface, registration.scan_points, registration.on_surface, plane)
-    pose, crop = extracted.unit_from_scan, extracted.crop
-    return Analysis(pose, to_face, landmarks, reported, names, crop, registration, measured, distances, quality)
+    pose, crop, beyond = extracted.unit_from_scan, extracted.crop, beyond_edge(landmarks, surface, to_face)
+    return Analysis(pose, to_face, landmarks, reported, names, beyond, crop, registration, measured, distances, quality)
 
 
 def analyze_batch(models: Models, settings: Settings, inputs: Inputs, clock: Clock) -> Analysis:

@@ -52,8 +52,8 @@ def _by_thesis(models: Models, settings: Settings, extracted: Extracted, surface
     if settings.method.landmarks == "geometric":
         points[:, geometric.ON_FACE] = initial[:, :count].where(found[:, :count, None], points[:, geometric.ON_FACE])
         spread[:, geometric.ON_FACE] = radii
-    no_cleft = points.new_zeros(len(points), 2)
-    cleft = (extracted.sighted.cleft, extracted.sighted.cleft_extent) if extracted.sighted else (no_cleft, no_cleft)
+    unknown = points.new_full((len(points), 2), torch.nan)
+    cleft = (extracted.sighted.cleft, extracted.sighted.cleft_extent) if extracted.sighted else (unknown, unknown)
     landmarks = snapped(Landmarks(points, spread, torch.ones_like(spread), *cleft), surface)
     return Located(surface, landmarks, registration, (initial, found))
 
