@@ -9,7 +9,7 @@ import torch
 
 from facenet3d import Pipeline, anatomy
 from facenet3d.cli import main as facenet3d
-from facenet3d.evaluation.cases import folder_cases
+from facenet3d.evaluation.labelled_folder import LabelledFolder
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.geometry.closest import Surface
@@ -43,7 +43,7 @@ def main() -> None:
         start = time.process_time()
         facenet3d(["train", "experiment=finetune", f"folder={site}", f"out={out}", f"cache={out}", "device=cpu"])
         minutes = (time.process_time() - start) / 60
-        before, after = (analysed(Pipeline.load(model=model), folder_cases(later)) for model in (None, out / "model"))
+        before, after = (analysed(Pipeline.load(model=model), LabelledFolder(later)) for model in (None, out / "model"))
     mean = error_table(before, after)[0]
     print(f"On {SCANS} new scans:", mean)
     removed = 1 - mean["bias_after_mm"] / mean["bias_before_mm"]

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from facenet3d.evaluation.cases import folder_cases, simulated_cases
+from facenet3d.evaluation.cases import simulated_cases
+from facenet3d.evaluation.labelled_folder import LabelledFolder
 from facenet3d.simulation.subjects import Population
 
 REAL_DATA = Path(folder) if (folder := os.environ.get("FACENET3D_REAL_DATA")) else None
@@ -34,7 +35,9 @@ def resized(mesh: trimesh.Trimesh, vertices: int) -> trimesh.Trimesh:
 
 def write_scans(folder: Path, vertices: int, count: int) -> list[Path]:
     cases = (
-        folder_cases(REAL_DATA / "scans") if REAL_DATA else simulated_cases(Population(0, 0), "user", 0, min(count, 8))
+        LabelledFolder(REAL_DATA / "scans")
+        if REAL_DATA
+        else simulated_cases(Population(0, 0), "user", 0, min(count, 8))
     )
     rng, paths = np.random.default_rng(0), [folder / f"{number:04}.obj" for number in range(count)]
     for path, case in zip(paths[:_DISTINCT], cycle(cases), strict=False):

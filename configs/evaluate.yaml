@@ -22,6 +22,8 @@ baselines: []
 selected_features: 5
 wandb: offline  # or online, disabled
 
-hydra:
-  run: {dir: "${out}"}
-  sweep: {dir: runs/sweeps}
+hydra:  # Its own record of a run holds paths and names, so it is not kept.
+  run: {dir: "${scratch:}"}
+  sweep: {dir: "${scratch:}"}
+  output_subdir: null
+  job_logging: {root: {handlers: [console]}, handlers: {file: {delay: true}}}

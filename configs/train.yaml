@@ -10,6 +10,7 @@ defaults:
   - population@regions.data.population: varied
   - population@components.data.population: varied
   - population@radii.data.population: clinic
+  - population@intervals.data.population: clinic
   - population@grid_ranker.data.population: ranking
   - _self_
   - experiment: all
@@ -70,6 +71,8 @@ screenshot:
     {epochs: 8, steps_per_epoch: 500, batch_size: 32, learning_rate: 0.002, weight_decay: 0.0, precision: bf16-mixed}
 radii:
   data: {scans: 80, population: {ict_share: 0.5}}
+intervals:
+  data: {scans: 300, population: {ict_share: 0.3}}
 grid_ranker:
   data: {scans: 200, validation_scans: 50}
 finetune:
@@ -80,6 +83,8 @@ finetune:
   schedule:
     {epochs: 3, steps_per_epoch: 100, batch_size: 32, learning_rate: 0.0001, weight_decay: 0.0, precision: 32-true}
 
-hydra:
-  run: {dir: "${out}"}
-  sweep: {dir: runs/sweeps}
+hydra:  # Its own record of a run holds paths and names, so it is not kept.
+  run: {dir: "${scratch:}"}
+  sweep: {dir: "${scratch:}"}
+  output_subdir: null
+  job_logging: {root: {handlers: [console]}, handlers: {file: {delay: true}}}

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from facenet3d.cli import main
+from facenet3d.cohort.folder import OutputFolder
 from facenet3d.geometry.mesh import MeshBatch
 
 RELEASED = Path(__file__).with_name("released") / "0.1.0"
@@ -51,14 +52,47 @@ def mean_distance(one, other):
     return np.mean([np.linalg.norm(one[name] - other[name]) for name in shared])
 
 
-def glb(scene):
-    """A GLB file of this JSON, with no data."""
+def glb(scene, data=b""):
     text = json.dumps(scene).encode()
-    return b"glTF" + struct.pack("<3I", 2, 20 + len(text), len(text)) + b"JSON" + text
+    text += b" " * (-len(text) % 4)
+    data = data and struct.pack("<I", len(data)) + b"BIN\0" + data
+    return b"glTF" + struct.pack("<3I", 2, 20 + len(text) + len(data), len(text)) + b"JSON" + text + data
 
 
 def analyze(*words, out):
     return main(["analyze", *map(str, words), "--out", str(out)])
+
+
+def train(out, *overrides):
+    return main(["train", *overrides, f"out={out}", f"cache={out.parent / 'cache'}", "wandb=disabled", "device=cpu"])
+
+
+def compare(out, table, tmp_path):
+    (pairs := tmp_path / "pairs.csv").write_text(table, encoding="utf-8")
+    return main(["compare", str(out), "--pairs", str(pairs), "--out", str(tmp_path / "compared")])
+
+
+def enter(out, name, key, value):
+    """Does what the workspace does for an entry on a scan, and for a key of None undoes the last."""
+    from facenet3d.review.workspace import Workspace
+
+    folder = OutputFolder(out)
+    ledger = folder.ledger("corrections", folder.record(name)["sha256"])
+    ledger.put(key, value, ledger.values().get(key)) if key else ledger.undo(ledger.steps())
+    return Workspace(out)
+
+
+def move_tip(out, name, mm=2):
+    record = OutputFolder(out).record(name)
+    tip = np.array(record["landmarks"]["prn"]["position"]) + mm * np.array(record["face_from_scan"][0][:3])
+    return enter(out, name, "landmark prn", tip.tolist())
+
+
+def everything_in(folder):
+    """The names and contents of its files."""
+    return b"".join(
+        str(path.relative_to(folder)).encode() + path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    )
 
 
 def cohort(out):

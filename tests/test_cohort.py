@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from shapes import analyze, assert_same_landmarks, cohort, fragile, junk, rows, started, wait_for_results
+from shapes import analyze, assert_same_landmarks, cohort, everything_in, fragile, junk, rows, started, wait_for_results
 
 from facenet3d import Pipeline
 from facenet3d.batching import BatchSizer
@@ -147,10 +147,7 @@ def test_pseudonyms_leave_no_name_in_the_output(clinic, tmp_path, capsys):
     capsys.readouterr()
     for _ in range(2):
         assert analyze(scans, "--manifest", manifest, "--pseudonym-key", key, out=out) == 1
-    everything = b"".join(
-        str(path.relative_to(out)).encode() + path.read_bytes() for path in out.rglob("*") if path.is_file()
-    )
-    assert not re.search(b"Smithfield|Jones|Miller|Taylor", everything + capsys.readouterr().err.encode())
+    assert not re.search(b"Smithfield|Jones|Miller|Taylor", everything_in(out) + capsys.readouterr().err.encode())
     back = {row["scan"] or row["subject"]: row["pseudonym"] for row in rows(key)}
     row = cohort(out)[back["[Jones=1]"]]
     assert len(cohort(out)) == 2 and (row["subject"], row["sex"], row["cleft_side"]) == (back["[Jones]"], "f", "left")

@@ -1,14 +1,18 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from shapes import rows, sphere
 
+from facenet3d import Annotated, anatomy
 from facenet3d.cli import main
 from facenet3d.evaluation.agreement import intraclass_correlation
 from facenet3d.evaluation.cases import Case
 from facenet3d.evaluation.scores import folds, score
+from facenet3d.formats.landmarks.files import read_landmarks
+from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.result import Mesh
 
 
@@ -60,6 +64,40 @@ def test_a_site_gets_icc_and_plots_from_a_labelled_folder(infant_folder, tmp_pat
     assert figures["icc:dp_mm"] > 0.95 and figures["severity_spearman"] > 0.75 and figures["crop_whole"] == 1
     table = rows(tmp_path / "agreement.csv")
     assert len(table) > 40 and all((tmp_path / "bland_altman" / f"{row['measure']}.png").exists() for row in table)
+    counts = {row["measure"]: row["scans"] for row in table}
+    assert (counts["dp_mm"], counts["cleft_width_mm"]) == ("4", "3")
+
+
+def test_labels_that_are_not_their_scans_are_named_and_left_out(clinic, tmp_path, capsys):
+    (folder := tmp_path / "scans").mkdir()
+    (folder / "junk.obj").write_text("junk")
+    own = {k: read_landmarks(clinic / f"scans/control{k}.landmarks.csv", "LPS") for k in range(5)}
+    labels = [
+        own[0] | {"se": own[0]["se"] + 500},
+        {name: point * [-1, -1, 1] for name, point in own[1].items()},
+        own[0],
+        {anatomy.POINTS[anatomy.MIRRORED[anatomy.index(name)]]: point for name, point in own[3].items()},
+        own[4] | {"ch_r": own[4]["ch_l"], "ch_l": own[4]["ch_r"]},
+    ]
+    for k, points in enumerate(labels):
+        shutil.copy(clinic / f"scans/control{k}.ply", folder)
+        (folder / f"control{k}.landmarks.csv").write_bytes(landmark_table_bytes(points))
+    figures = evaluate(tmp_path, "experiment=folder", f"folder={folder}")
+    assert figures["scans"] == 1 and figures["landmark_mm"] < 1 and "error:se" not in figures
+    left_out, told = json.loads((tmp_path / "figures.json").read_text())["left_out"], capsys.readouterr().err
+    causes = ["out: se", "another frame", "another scan", "other side", "ch_r, ch_l lie on the other side", "no mesh"]
+    assert all(
+        cause in words and f"{name}." in told for cause, (name, words) in zip(causes, left_out.items(), strict=True)
+    )
+
+
+def test_a_badly_placed_face_counts_as_not_found_and_gives_no_measures_to_compare(pipeline, infants):
+    case = Case("", *infants["control"])
+    at = case.truth.landmarks
+    (result,) = pipeline([Annotated(case.scan, anchors=[at["t_l"], at["gn"], at["ex_l"]])])
+    result = replace(result, severity=50.0, mm_per_unit=1.0)
+    row = score(result, case, pipeline.bundle.ranker)
+    assert not row["found"] and "left out" in row["note"] and "true:dp_mm" not in row
 
 
 def test_clefts_by_the_second_mechanism_are_measured(tmp_path):

@@ -4,7 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
-from shapes import cohort
+from shapes import cohort, everything_in
 
 from facenet3d import Pipeline
 
@@ -61,3 +61,5 @@ def test_training_stays_offline_and_its_wandb_runs_name_nothing(watched, infants
     secrets = ["patient_smith", watched.folder.name, str(ROOT), sys.prefix, "train.py"]
     secrets += [host] if len(host := socket.gethostname()) > 5 else []  # A short name occurs by chance.
     assert [secret for secret in secrets if secret.encode() in sent] == []
+    written = everything_in(watched.folder / "patient_smith")
+    assert b"learning_rate" in written and [secret for secret in secrets if secret.encode() in written] == []

@@ -3,15 +3,15 @@
 import numpy as np
 import pytest
 
-from facenet3d.evaluation.cases import folder_cases
 from facenet3d.evaluation.invariance import invariance_row
+from facenet3d.evaluation.labelled_folder import LabelledFolder
 from facenet3d.evaluation.nose_push import push_rows, summarise_pushes
 from facenet3d.evaluation.scores import score_cases
 
 
 @pytest.fixture(scope="module")
 def cases(real_data):
-    return {case.name: case for case in folder_cases(real_data / "scans")}
+    return {case.name: case for case in LabelledFolder(real_data / "scans")}
 
 
 def test_every_scan_is_found_in_random_poses(pipeline, cases):

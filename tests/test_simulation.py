@@ -8,7 +8,7 @@ from shapes import rows
 
 from facenet3d import anatomy
 from facenet3d.cli import main
-from facenet3d.evaluation.cases import folder_cases
+from facenet3d.evaluation.labelled_folder import LabelledFolder
 from facenet3d.evaluation.scores import distances_to
 from facenet3d.geometry.transforms import mirror
 from facenet3d.measures.catalogue import MEASURES, Face
@@ -73,7 +73,7 @@ def test_the_template_is_one_symmetric_sheet():
 
 def test_simulate_writes_a_labelled_folder_whose_truth_lies_on_its_scans(tmp_path):
     assert main(["simulate", "--out", str(tmp_path), "scans=3", "seed=5"]) == 0
-    cases = list(folder_cases(tmp_path))
+    cases = list(LabelledFolder(tmp_path))
     assert [case.name for case in cases] == [row["scan"] for row in rows(tmp_path / "manifest.csv")] and len(cases) == 3
     for case in cases:
         landmarks, (normal, d) = case.truth.landmarks, case.truth.plane
@@ -82,7 +82,7 @@ def test_simulate_writes_a_labelled_folder_whose_truth_lies_on_its_scans(tmp_pat
 
 
 def test_the_dense_truth_is_read_as_it_was_made(infants, infant_folder):
-    for case in folder_cases(infant_folder):
+    for case in LabelledFolder(infant_folder):
         np.testing.assert_equal(case.truth.dense, infants[case.name][1].dense)
 
 

@@ -1,13 +1,13 @@
 """`facenet3d compare`, `morphometrics`, the survey's statistics and the report's words."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 import torch
 import trimesh
-from scipy.stats import friedmanchisquare, spearmanr
-from shapes import analyze, cohort, rotation, rows
+from shapes import analyze, cohort, compare, rotation, rows
 
 from facenet3d.cli import main
 from facenet3d.cohort.corrected import corrections_of
@@ -18,13 +18,6 @@ from facenet3d.formats.landmarks.files import read_landmarks, read_specimens
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.report.sentences import findings_in_words
 from facenet3d.studies import shapes
-from facenet3d.studies.estimates import estimate, spearman
-from facenet3d.studies.survey import friedman_p
-
-
-def compare(out, table, tmp_path):
-    (pairs := tmp_path / "pairs.csv").write_text(table)
-    return main(["compare", str(out), "--pairs", str(pairs), "--out", str(tmp_path / "compared")])
 
 
 def test_a_known_change_of_the_nose_is_recovered_despite_pose_and_growth(results, tmp_path):
@@ -39,7 +32,8 @@ def test_a_known_change_of_the_nose_is_recovered_despite_pose_and_growth(results
         1.08, abs=0.005
     )
     assert float(row["dp_mm_change"]) == pytest.approx(5 / 1.08, abs=0.5) and float(row["abs_dp_mm_change"]) < -3
-    assert float(row["tip_moved_mm"]) == pytest.approx(5, abs=0.5)
+    # prn is the middle of a cap, which moves up to a tenth less than the push's peak.
+    assert float(row["tip_moved_mm"]) == pytest.approx(0.95 * 5, abs=0.5)
     sheet = trimesh.load_mesh(tmp_path / "compared/maps/pair1.ply", process=False)
     values = sheet.metadata["_ply_raw"]["vertex"]["data"]
     assert (
@@ -76,6 +70,63 @@ def test_paired_statistics_take_the_manifests_rank_and_no_severities_of_two_mode
     )
 
 
+def test_left_and_right_clefts_do_not_cancel(out, tmp_path):
+    clefts = ["left1", "right1", "left2", "right2"]
+    assert (
+        compare(
+            out, "subject,before,after\n" + "".join(f"{k},{n},control{k}\n" for k, n in enumerate(clefts)), tmp_path
+        )
+        == 0
+    )
+    table, changes = cohort(out), rows(tmp_path / "compared/changes.csv")
+    before = {
+        r["row"]: float(r["value"]) for r in rows(tmp_path / "compared/all_measures.csv") if r["column"] == "Before"
+    }
+    lean = np.array([float(table[name]["columellar_angle_deg"]) for name in clefts])
+    assert before["abs_columellar_angle_deg"] == pytest.approx(np.abs(lean).mean())
+    assert (
+        before["columellar_angle_deg"] == pytest.approx((lean * [-1, 1, -1, 1]).mean())
+        and before["columellar_angle_deg"] < -15
+    )
+    assert before["nostril_width_r_mm"] == pytest.approx(
+        np.mean([float(table[n][f"nostril_width_{n[0]}_mm"]) for n in clefts])
+    )
+    assert all(f"abs_{name}_deviation_mm_change" in changes[0] for name in ("subnasale", "dorsum"))
+    # After surgery no cleft may be found, and the ratio is still the operated side's over the other.
+    right, left = (float(table["control1"][f"nostril_width_{side}_mm"]) for side in "rl")
+    assert float(changes[1]["nostril_width_ratio_after"]) == pytest.approx(right / left, abs=1e-3)
+
+
+def test_a_subject_counts_once_and_a_pair_that_cannot_be_right_not_at_all(out, clinic, tmp_path, capsys):
+    shutil.copy(clinic / "scans/left1.ply", tmp_path / "copy.ply")
+    (manifest := tmp_path / "m.csv").write_text("scan,age_days\nright2,150\ncontrol4,100\n")
+    analyze(clinic / "scans", tmp_path / "copy.ply", "--manifest", manifest, out=out)
+    assert "left1 = copy" in capsys.readouterr().err
+    pairs = {
+        "Zo\u00eb,left1,control0": "mean of this subject's 2 pairs",
+        "zoe\u0308,left1,control1": "mean of this subject's 2 pairs",
+        "b,right1,control2": "",
+        "b,right1,control2 ": "same scans as pair 3",
+        "c,left2,left2": "the same scan",
+        "d,right2,control4": "ages run backward, from 150 to 100",
+        "e,copy,control3": "another subject's in pair 2",
+    }
+    assert compare(out, "subject,before,after\n" + "\n".join(pairs), tmp_path) == 0
+    changes = rows(tmp_path / "compared/changes.csv")
+    assert all(words in row["note"] for words, row in zip(pairs.values(), changes, strict=True))
+    assert [row["in_statistics"] for row in changes] == ["True"] * 3 + ["False"] * 4
+    (cell,) = (r for r in rows(tmp_path / "compared/table_8_1.csv") if (r["row"], r["column"]) == ("PD, mm", "Change"))
+    expected = np.dot([float(row["pd_mm_change"]) for row in changes[:3]], [0.25, 0.25, 0.5])
+    assert cell["n"] == "2" and float(cell["value"]) == pytest.approx(expected)
+
+    assert main(["morphometrics", str(out), "--out", str(tmp_path / "m")]) == 0
+    assert len(rows(tmp_path / "m/scores.csv")) == 10 and "is a copy of" in capsys.readouterr().err
+    manifest.write_text("scan,subject\ncontrol0,twice\ncontrol1,Twice\n")
+    analyze(clinic / "scans", "--manifest", manifest, out=out)
+    assert main(["morphometrics", str(out), "--out", str(tmp_path / "z"), "--controls", "control"]) == 2
+    assert "there are 4" in capsys.readouterr().err
+
+
 def test_morphometrics_sets_clefts_apart_and_exports_what_it_measured(out, tmp_path, capsys):
     assert main(["morphometrics", str(out), "--out", str(tmp_path / "m"), "--controls", "nobody"]) == 2
     assert (
@@ -85,7 +136,8 @@ def test_morphometrics_sets_clefts_apart_and_exports_what_it_measured(out, tmp_p
     m = tmp_path / "m"
     assert main(["morphometrics", str(out), "--out", str(m), "--controls", "Control"]) == 0
     z = {row["scan"]: row for row in rows(m / "z_scores.csv")}
-    assert float(z["left1"]["pd_mm_z"]) > 3 and float(z["left1"]["dp_mm_z"]) < -2 < 2 < float(z["right1"]["dp_mm_z"])
+    lean = {name: float(row["columellar_angle_deg_z"]) for name, row in z.items()}
+    assert lean["right1"] < -2.5 < lean["control0"] < 2.5 < lean["left1"]
     shares = [float(row["share_of_variance"]) for row in rows(m / "components.csv")]
     assert len(shares) == 9 and shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1, abs=0.03)
     assert [each.name for each in read_specimens(m / "geomorph/landmarks.tps")] == list(z)
@@ -102,26 +154,6 @@ def test_vertices_off_the_real_surface_have_no_say():
     aligned = shapes.aligned(faces.where(known[..., None], 500), known, torch.ones(200), keep_size=True)
     found = shapes.principal_components(aligned, known, torch.ones(200))
     assert abs(np.corrcoef(found.scores[:, 0], scores)[0, 1]) > 0.999 and found.shares[0] > 0.98
-
-
-def test_a_controls_z_score_is_against_the_other_controls():
-    values = torch.tensor([[1.0], [2], [4], [torch.nan], [9], [20]])
-    found = shapes.z_scores(values, torch.arange(6) < 5, 3)[:, 0]
-    assert found[4].item() == pytest.approx((9 - 7 / 3) / np.std([1, 2, 4], ddof=1)) and found[3].isnan()
-    assert found[5].item() == pytest.approx((20 - 4) / np.std([1, 2, 4, 9], ddof=1))
-
-
-def test_the_statistics_equal_scipys():
-    scores = np.random.default_rng(0).integers(1, 5, (12, 4))
-    assert friedman_p(scores) == pytest.approx(friedmanchisquare(*scores.T).pvalue)
-    assert spearman(*scores.T[:2]) == pytest.approx(spearmanr(*scores.T[:2]).statistic)
-
-
-def test_an_interval_resamples_subjects_and_not_scans():
-    values = np.random.default_rng(0).normal(size=30)
-    alone, repeated = estimate(np.mean, values), estimate(np.mean, values.repeat(9), subjects=np.arange(30).repeat(9))
-    assert repeated["high"] - repeated["low"] == pytest.approx(alone["high"] - alone["low"])
-    assert alone["high"] - alone["low"] == pytest.approx(3.92 * values.std() / 30**0.5, rel=0.1)
 
 
 def test_measuring_again_changes_only_what_a_correction_touches(pipeline, results):

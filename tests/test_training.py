@@ -1,21 +1,25 @@
+import errno
 import json
-import os
 import shutil
-import subprocess
 import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
-from shapes import cohort, rows
+from shapes import cohort, everything_in, rows, train
 
 from facenet3d import Pipeline
-from facenet3d.cli import main
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
+from facenet3d.models import bundle
 from facenet3d.models.bundle import SHIPPED
+from facenet3d.settings import compose_config
 from facenet3d.simulation.clefts import Cleft
 from facenet3d.simulation.export import raw_pose
 from facenet3d.simulation.scans import simulate_scan
@@ -23,10 +27,6 @@ from facenet3d.simulation.subjects import Subject, generator
 from facenet3d.training.calibration import recalibrated
 from facenet3d.training.finder_lesson import FinderLesson
 from facenet3d.training.finetuning import labelled_cases, split_by_subject
-
-
-def train(out, *overrides):
-    return main(["train", *overrides, f"out={out}", f"cache={out.parent / 'cache'}", "wandb=disabled", "device=cpu"])
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -115,7 +115,7 @@ def test_labels_in_another_frame_are_refused(site, tmp_path, capsys):
     assert "'s1'" in capsys.readouterr().err
 
 
-def test_two_processes_train_one_network_on_shares_of_the_batch(tmp_path):
+def test_two_processes_train_one_network_and_listen_only_on_loopback(tmp_path):
     settings = ["experiment=smoke", "parts=[finder]", "finder.schedule.learning_rate=0.01"]
     assert train(tmp_path / "one", *settings) == 0
     command = [
@@ -129,10 +129,19 @@ def test_two_processes_train_one_network_on_shares_of_the_batch(tmp_path):
         "out=two",
         "cache=cache",
     ]
-    done = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    )
-    assert done.returncode == 0 and "Starting with 2 processes" in done.stdout + done.stderr, done.stderr
+    listening = {}
+    with psutil.Popen(command, cwd=tmp_path) as run:
+        while run.poll() is None:
+            with suppress(psutil.Error):
+                for process in (run, *run.children(recursive=True)):
+                    listening |= {
+                        (process.pid, c.laddr.ip): c for c in process.net_connections() if c.status == "LISTEN"
+                    }
+            time.sleep(0.1)
+    assert run.returncode == 0 and len(listening) >= 2 and {ip for _, ip in listening} <= {"127.0.0.1", "::1"}
+    assert {path.name for path in tmp_path.iterdir()} == {"one", "two", "cache"}
+    written = everything_in(tmp_path / "two")
+    assert b"loss/" in written and b"examples_" in written and tmp_path.name.encode() not in written
     start, one, two = (
         load_file(each / "finder.safetensors")["head.weight"]
         for each in (SHIPPED, tmp_path / "one/model", tmp_path / "two/model")
@@ -151,10 +160,27 @@ def test_every_part_of_the_thesis_trains_beside_its_baseline(tmp_path, capsys):
     assert sum(content != shipped[name] for name, content in trained.items()) == 8
 
 
+def test_the_variants_intervals_are_calibrated(tmp_path, monkeypatch):
+    monkeypatch.setattr("facenet3d.training.variant_intervals._PLANES", ("robust", "mirror"))
+    monkeypatch.setattr("facenet3d.training.variant_intervals._LANDMARKS", {"network": "network"})
+    assert train(tmp_path / "run", "experiment=intervals", "intervals.data.scans=2") == 0
+    shipped, trained, default = (
+        Pipeline.load(model=model, midplane=plane).bundle.facts.calibration
+        for model, plane in ((None, "mirror"), (tmp_path / "run/model", "mirror"), (None, "robust"))
+    )
+    assert (
+        len({each["pd_mm"] for each in (shipped, trained, default)}) == 3 and trained["al_al_mm"] == default["al_al_mm"]
+    )
+
+
+def rank(out, rater="AB"):
+    order = ["both", "left1", "right1", "left2", "right2", *(f"control{k}" for k in range(5))]
+    OutputFolder(out).rankings.put(rater, [cohort(out)[name]["sha256"] for name in order], None)
+
+
 @pytest.mark.parametrize("ranker", ["monotone", "svr"])
 def test_a_users_own_order_trains_a_ranker(out, tmp_path, infants, ranker):
-    order = ["both", "left1", "right1", "left2", "right2", *(f"control{k}" for k in range(5))]
-    OutputFolder(out).rankings.put("AB", [cohort(out)[name]["sha256"] for name in order], None)
+    rank(out)
     assert train(tmp_path / "run", "experiment=ranking", f"results={out}", f"ranker={ranker}") == 0
     figures = json.loads((tmp_path / "run/figures.json").read_text())
     assert figures["spearman"]["n"] == 10 and figures["spearman"]["value"] > 0.3 and figures["kendall"]["value"] > 0.2
@@ -164,11 +190,48 @@ def test_a_users_own_order_trains_a_ranker(out, tmp_path, infants, ranker):
     assert cleft.severity > control.severity and cleft.severity_source == "AB's ranking of 10 scans"
 
 
-def test_corrections_feed_finetuning(out, tmp_path):
-    folder = OutputFolder(out)
+@pytest.mark.parametrize("name", ["Zo\u00eb O'Brien, MD", "007", 'a\\"b=[c]', "${out} \\${x}", "'t Hart"])
+def test_any_text_is_a_raters_name(name):
+    assert compose_config("train", [f"rater={name}", "experiment=ranking", "out=x"])["rater"] == name
+
+
+def test_corrections_feed_finetuning_which_adds_up_with_a_ranking(out, tmp_path):
+    folder, run = OutputFolder(out), tmp_path / "run"
     for record in (folder.record(f"control{k}") for k in range(5)):
         higher = np.array(record["landmarks"]["n"]["position"]) + 3 * np.array(record["face_from_scan"][1][:3])
         folder.ledger("corrections", record["sha256"]).put("landmark n", higher.tolist(), None)
-    assert train(tmp_path / "run", "experiment=finetune", f"results={out}", *SHORT) == 0
-    (row,) = (row for row in rows(tmp_path / "run/errors.csv") if row["landmark"] == "n")
+    rank(out)
+    rank(out, "CD")
+
+    def trained(*overrides):
+        assert train(run, *overrides, f"results={out}") == 0
+        return bundle.load_facts(run / "model"), *(
+            (run / f"model/{p}.safetensors").read_bytes() for p in ("ranker", "landmarker")
+        )
+
+    _, ranker, shipped = trained("experiment=ranking", "rater=AB")
+    tuned, kept_ranker, landmarker = trained("experiment=finetune", *SHORT)
+    (row,) = (row for row in rows(run / "errors.csv") if row["landmark"] == "n")
     assert float(row["error_before_mm"]) > 2.5 and float(row["error_after_mm"]) < 1.5
+    assert kept_ranker == ranker and landmarker != shipped and tuned.severity_source == "AB's ranking of 10 scans"
+
+    facts, _, kept_landmarker = trained("experiment=ranking", "rater=CD")
+    assert kept_landmarker == landmarker and facts == replace(tuned, severity_source="CD's ranking of 10 scans")
+    assert bundle.load_facts(run / "earlier_models/2") == tuned and tmp_path.name.encode() not in everything_in(run)
+
+
+@pytest.mark.parametrize("stop", [None, KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
+def test_a_bundle_appears_only_when_it_is_whole(out, tmp_path, monkeypatch, stop):
+    def stopping(*_):
+        raise stop
+
+    if stop:
+        rank(out)
+        monkeypatch.setattr(bundle, "save_part", stopping)
+    try:
+        status = train(tmp_path / "run", "experiment=ranking", f"results={out}", "ranker=linear")
+    except SystemExit as end:
+        status = end.code
+    assert status == (130 if isinstance(stop, KeyboardInterrupt) else 2) and not list(
+        tmp_path.glob("run/**/bundle.json")
+    )

@@ -41,6 +41,12 @@ def test_every_variant_measures_a_cleft(infants, results, override):
     assert (result.model_version == results["left_cleft"].model_version) == is_default
 
 
+@pytest.mark.parametrize("midplane", ["mirror", "learning", "learning2011"])
+def test_a_less_accurate_plane_has_wider_intervals(pipeline, midplane):
+    own, default = (each.bundle.facts.calibration for each in (Pipeline.load(midplane=midplane), pipeline))
+    assert own["pd_mm"] > 1.5 * default["pd_mm"] and own["al_al_mm"] == default["al_al_mm"]
+
+
 def test_the_thesiss_system_never_falls_back_on_the_default_networks(infants, monkeypatch):
     monkeypatch.setattr(Landmarker, "forward", None)
     monkeypatch.setattr(finding, "_survey", None)
@@ -122,7 +128,7 @@ def test_every_experiment_composes_for_its_script():
 @pytest.mark.parametrize(
     ("words", "table", "cell", "low", "high"),
     [
-        ("table_4_1 scans=1 baselines=[nricp]", "table_4_1", ("All 20", "nricp"), 0.5, 6),
+        ("table_4_1 scans=1 baselines=[nricp]", "table_4_1_registrations", ("All 20", "nricp, without modes"), 0.5, 6),
         ("table_6_2 scans=1 preset=default baselines=[icp]", "table_6_2", ("icp", "F-measure"), 0.9, 1),
         ("tables_8 scans=6 preset=default", "table_8_3", ("|d_p|, mm", "Change"), -6, -0.5),
         ("figure_8_8 scans=1 preset=default", "figure_8_8_groups", ("none", "d_p, mm"), -2, 2),
@@ -152,5 +158,6 @@ def test_a_sweep_of_the_ranking_experiments_on_a_labelled_folder(clinic, tmp_pat
     words = "-m experiment=table_7_1,table_7_2,figure_7_3 preset=default folder=scans wandb=disabled out=run"
     assert main(["evaluate", *words.split()]) == 0
     assert rows(tmp_path / "run/0/table_7_1_spearman.csv")[0]["n"] == "6"
+    assert b"scans" not in (tmp_path / "run/1/overrides.txt").read_bytes() and not (tmp_path / "runs").exists()
     assert "experiment=table_7_2" in (tmp_path / "run/1/overrides.txt").read_text()
     assert "optimistic" in (tmp_path / "run/1/tables.md").read_text() and (tmp_path / "run/2/figure_7_3.png").exists()

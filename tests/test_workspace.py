@@ -1,9 +1,12 @@
 """`facenet3d review`, used in headless Chromium as a clinician would."""
 
 import json
+import re
+import shlex
 import shutil
 import socket
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -13,10 +16,12 @@ from playwright.sync_api import expect
 from shapes import RELEASED, analyze, cohort, rows
 
 from facenet3d import Annotated, checks
+from facenet3d.cli import main
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.corrections import Corrections, Remeasurer
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.scans import scan_from_arrays
+from facenet3d.models import bundle
 from facenet3d.review.open_scan import OpenScan, WholeScan
 from facenet3d.review.workspace import Workspace
 
@@ -311,7 +316,9 @@ def test_a_result_of_release_0_1_opens_and_takes_a_correction(tabs, infant_folde
         page = opened(tabs, address, "left_cleft")
         expect(measure(page, "severity")).to_have_text(f"{float(cohort(RELEASED)['left_cleft']['severity']):.0f}")
         changing(page, "dp_mm", lambda: move(page, "prn", -16))
-        expect(page.get_by_text("Severity needs the model")).to_be_visible()
+    row = cohort(out)["left_cleft"]
+    assert 89 < float(row["severity"]) < 97 and row["model_version"] == "363881bae95f"
+    assert row["reason"] == cohort(RELEASED)["left_cleft"]["reason"]
     assert json.loads((out / "corrected/left_cleft/result.json").read_text())["manifest"]["subject"] == "007"
 
 
@@ -324,3 +331,77 @@ def test_the_cohort_page_sorts_and_filters_from_disk(tabs, clinic):
     expect(page.get_by_text("1 to 2 of 2")).to_be_visible()
     page.get_by_role("link", name="right1", exact=True).click()
     expect(page.get_by_role("heading", name="right1")).to_be_visible()
+
+
+def test_a_running_workspace_follows_an_analysis_and_both_filters_find_whole_words(
+    tabs, out, clinic, infant_folder, tmp_path
+):
+    (manifest := tmp_path / "m.csv").write_text("scan,sex\nleft1,female\nright1,male\nright_cleft,female\n")
+    with served(out) as address:
+        listed = tabs(address)
+        expect(listed.get_by_text("11 scans")).to_be_visible()
+        analyze(clinic / "scans", infant_folder / "right_cleft.ply", "--manifest", manifest, out=out)
+        expect(listed.get_by_text("12 scans")).to_be_visible()
+        analyze(clinic / "scans/left1.ply", "ranker=linear", out=out)
+        expect(listed.get_by_text("of different models")).to_be_visible()
+        expect(listed.locator("tbody tr", has_text="left1")).to_contain_text(
+            f"{float(cohort(out)['left1']['severity']):.0f}"
+        )
+        for page in (listed, tabs((out / "index.html").as_uri())):
+            for words, names in (
+                ("Left", {"left1", "left2"}),
+                ("male", {"right1"}),
+                ("female (", set()),
+                ("right fem", {"right_cleft"}),
+            ):
+                page.get_by_placeholder("Filter").fill(words)
+                expect(cells := page.locator("tbody td:first-child")).to_have_count(len(names))
+                assert set(cells.all_inner_texts()) == names
+
+
+def test_the_first_cohort_page_with_two_raters(tabs, tmp_path, monkeypatch, capsys):
+    """Its commands as they are printed, but with fewer scans."""
+    manual = (Path(__file__).parents[1] / "docs/first-cohort.md").read_text(encoding="utf-8")
+    commands = [
+        shlex.split(line.replace("scans=24", "scans=8"))[1:]
+        for line in manual.splitlines()
+        if line.startswith("facenet3d ")
+    ]
+    simulate, first_analysis, review, train, second_analysis = commands
+    raters = ["Zo\u00eb O'Brien", "Garc\u00eda, Jos\u00e9"]
+    monkeypatch.chdir(tmp_path)
+    assert main(simulate) == main(first_analysis) == 0 and review == ["review", "results"]
+    out = tmp_path / "results"
+    save = (out / "cohort.csv").read_text(encoding="utf-8").splitlines()
+    (out / "cohort.csv").write_text(
+        "\n".join([save[0] + ",Notes", *(f"{line},seen" for line in save[1:])]), encoding="utf-8"
+    )
+
+    with served(out) as address:
+        page = opened(tabs, address, "seed0_00001")
+        changing(page, "dp_mm", lambda: move(page, "prn", 8))
+        page.get_by_role("button", name="Accept").click()
+        expect(page.locator(".status")).to_have_text("accepted")
+        for rater, button in zip(raters, ("More severe", "Less severe"), strict=True):
+            page = tabs(address, "ranking")
+            page.get_by_label("Your name").fill(rater)
+            page.get_by_role("button", name="Start").click()
+            for count in range(1, 9):
+                (tile := page.locator(".waiting .tile").first).click()
+                expect(tile).to_have_class(re.compile("current"))
+                page.get_by_role("button", name=button).click()
+                expect(page.get_by_text(f"{rater}: {count} of 8 ranked")).to_be_visible()
+            page.close()
+
+    with pytest.raises(SystemExit, match="2"):
+        main(train)
+    choices = shlex.split(capsys.readouterr().err.splitlines()[-1])
+    assert {f"rater={rater}" for rater in raters} <= set(choices)
+    for rater in raters:
+        assert main([*train, f"rater={rater}"]) == 0
+        assert bundle.load_facts(Path("my_ranker/model")).severity_source == f"{rater}'s ranking of 8 scans"
+    assert main(second_analysis) == main(first_analysis) == 0 and "8 unchanged" in capsys.readouterr().out
+    assert {(row["severity_source"], row["Notes"]) for row in cohort(out).values()} == {
+        (f"{raters[1]}'s ranking of 8 scans", "seen")
+    }
+    assert [cohort(out)["seed0_00001"][f"workspace_{c}"] for c in ("decision", "corrections")] == ["accepted", "prn"]

@@ -1,3 +1,3 @@
 # @package _global_
 # train.py: every part of the shipped bundle.
-parts: [finder, landmarker, template, ranker, calibration, thesis]
+parts: [finder, landmarker, template, ranker, calibration, thesis, intervals]

@@ -1,3 +1,3 @@
 # @package _global_
 # train.py: every part that the thesis's variants use.
-parts: [thesis]
+parts: [thesis, intervals]

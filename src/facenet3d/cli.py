@@ -14,7 +14,7 @@ _SETTINGS = """settings, as key=value:
   device=auto|cpu|cuda       auto is CUDA where there is one
   units=auto|mm|cm|m|in|N    auto goes by the face's size; N is the millimetres in one unit
   outputs=all|tables         tables leaves out meshes and pictures
-  model=DIR                  a bundle other than the shipped one
+  model=DIR                  a bundle of your own, which later runs keep; null is the shipped one
   executor=local|ray         with executor.workers=N, and for Ray executor.address=HOST:PORT
   preset=thesis              the thesis's own system; or stage by stage:
     extraction=network|thesis  regions=histograms|hamming  landmarks=network|geometric|deformable
@@ -26,15 +26,19 @@ _LANDMARK_KINDS = ("landmarks.csv", "wide.csv", "mrk.json", "fcsv", "pp", "tps",
 
 
 def _analyze(paths: list[Path], out: Path, manifest: Path | None, overrides: list[str], key: Path | None = None) -> int:
+    from facenet3d.cohort.folder import OutputFolder
+    from facenet3d.cohort.kept_models import with_last_model
     from facenet3d.cohort.runner import UNCHANGED, analyze_cohort
     from facenet3d.devices import keep_freed_memory
     from facenet3d.pipeline import Pipeline
     from facenet3d.settings import Settings
 
     keep_freed_memory()
-    counts = analyze_cohort(Pipeline.of(Settings.compose(overrides)), paths, out, manifest, key)
+    settings = Settings.compose(with_last_model(OutputFolder(out), overrides))
+    counts = analyze_cohort(Pipeline.of(settings), paths, out, manifest, key)
     unchanged = f" ({counts[UNCHANGED]} unchanged since an earlier run)" if counts[UNCHANGED] else ""
-    print(", ".join(f"{counts[status]} {status}" for status in ("ok", "review", "failed")) + unchanged)
+    statuses = ("ok", "review", "failed", *filter(counts.get, ("accepted", "excluded")))
+    print(", ".join(f"{counts[status]} {status}" for status in statuses) + unchanged)
     print(f"Report: {(out / 'index.html').resolve().as_uri()}")
     return 1 if counts["failed"] else 0
 
@@ -106,37 +110,9 @@ def _simulate_command(arguments: argparse.Namespace) -> int:
 
 
 def _experiment(config: str, task: Callable[[dict[str, Any]], None], words: Sequence[str]) -> int:
-    """Runs `task` as a Hydra application, which gives it `--multirun`, `--cfg` and `--help`."""
-    import hydra
-    from hydra.core.hydra_config import HydraConfig
-    from hydra.types import RunMode
-    from omegaconf import DictConfig, OmegaConf
+    from facenet3d.experiments import run_experiment
 
-    from facenet3d.settings import quoted
-
-    # In a sweep each run gets a numbered folder in `out`, unless `out` is swept too.
-    swept_folders = [each for word in words if word.startswith("out=") and "," in word for each in word[4:].split(",")]
-
-    def application(settings: DictConfig) -> None:
-        try:
-            if missing := OmegaConf.missing_keys(settings):
-                raise UsageError(
-                    f"this experiment needs {', '.join(sorted(missing))}=..., or is not one for `{config}`"
-                )
-            plain: Any = OmegaConf.to_container(settings, resolve=True)
-            hydra_config = HydraConfig.get()
-            if hydra_config.mode == RunMode.MULTIRUN:
-                if plain["out"] not in swept_folders:
-                    plain["out"] = str(Path(plain["out"], str(hydra_config.job.num)))
-                Path(plain["out"]).mkdir(parents=True, exist_ok=True)
-                Path(plain["out"], "overrides.txt").write_text("\n".join(hydra_config.overrides.task), encoding="utf-8")
-            task(plain)
-        except UsageError as error:  # Hydra would print it as a traceback.
-            sys.exit(_refuse(error))
-
-    # In a sweep, commas in a path's place list several paths.
-    sys.argv[1:] = words if {"-m", "--multirun"} & set(words) else map(quoted, words)
-    hydra.main("pkg://facenet3d.configs", config, "1.3")(application)()
+    run_experiment(config, task, words, _refuse)
     return 0
 
 

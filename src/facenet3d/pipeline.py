@@ -20,7 +20,7 @@ from facenet3d.formats.truth import Truth
 from facenet3d.geometry.backends import check_backend, using_backend
 from facenet3d.inputs import Centred, Inputs
 from facenet3d.measures.catalogue import MEASURES
-from facenet3d.models.bundle import Bundle
+from facenet3d.models.bundle import Bundle, pinned_version
 from facenet3d.own_template import MOST_TEMPLATE_VERTICES, with_own_template
 from facenet3d.result import Result
 from facenet3d.settings import Settings
@@ -54,7 +54,11 @@ class Pipeline:
             raise UsageError(problem)
         with arithmetic(device):
             pipeline = cls(settings, Models.load(settings, device), device, BatchSizer.of(device, settings.batch_size))
-        return pipeline._with_template(settings.template_mesh) if settings.template_mesh else pipeline
+        if settings.template_mesh:
+            pipeline = pipeline._with_template(settings.template_mesh)
+        if settings.model and (version := pinned_version(settings.model, settings.model_choices)):
+            pipeline = pipeline.with_bundle(replace(pipeline.bundle, version=version))
+        return pipeline
 
     @property
     def bundle(self) -> Bundle:

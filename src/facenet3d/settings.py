@@ -2,34 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from facenet3d.devices import Tuning
 from facenet3d.errors import UsageError
+from facenet3d.formats.scans import file_digest
+from facenet3d.overrides import quoted
 from facenet3d.registration.allen import Level
 from facenet3d.units import MM_PER_UNIT
 
 # For a template of the user's own, whose plane is always the robust one.
 _MIRROR_TOLERANCES = (0.08, 0.04, 0.03)
-_PATH_KEYS = ("model", "out", "ict", "cache", "folder", "manifest", "template_mesh", "results")
-
-
-def quoted(override: str) -> str:
-    """The override with its value in quotes if that is a path: spaces, commas and `=` break Hydra's grammar."""
-    key, _, value = override.partition("=")
-    if key not in _PATH_KEYS or value in ("", "null"):
-        return override
-    return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
 
 
 def compose_config(name: str, overrides: Sequence[str]) -> dict[str, Any]:
@@ -124,6 +116,11 @@ class Settings:
     ray_address: str | None
     #: The composed config, for the record.
     config: dict[str, Any]
+
+    @property
+    def model_choices(self) -> dict[str, str | None]:
+        """All but the bundle that a `model_version` depends on."""
+        return asdict(self.method) | {"template_mesh": file_digest(self.template_mesh) if self.template_mesh else None}
 
     @classmethod
     def of(cls, config: dict[str, Any]) -> "Settings":

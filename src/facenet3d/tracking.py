@@ -3,7 +3,9 @@
 Offline runs get synced later, so they are held to the same rule as online ones.
 """
 
+import logging
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,10 +39,19 @@ def tracked_run(name: str, folder: Path, mode: str, settings: Mapping[str, Any])
         disable_job_creation=True,
         save_code=False,
         silent=True,
+        symlink=False,
         x_disable_machine_info=True,
         x_disable_meta=True,
         x_disable_stats=True,
         x_save_requirements=False,
     )
-    with wandb.init(project="facenet3d", name=name, dir=folder, config=_numbers(settings), settings=private) as run:
-        yield run
+    # wandb's own logs hold paths. That of its Python side is never written, and that of its service is deleted.
+    logging.getLogger("wandb").setLevel(logging.CRITICAL + 1)
+    run = wandb.init(project="facenet3d", name=name, dir=folder, config=_numbers(settings), settings=private)
+    logs = Path(run.settings.log_internal).parent
+    try:
+        with run:
+            yield run
+    finally:
+        if private.mode != "disabled":
+            shutil.rmtree(logs, ignore_errors=True)

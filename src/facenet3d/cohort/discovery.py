@@ -8,7 +8,10 @@ from pathlib import Path
 from facenet3d.cohort.scan_files import MESHES, RECORD
 from facenet3d.errors import UsageError
 from facenet3d.formats.scans import LEGACY_SUFFIXES, MESH_SUFFIXES, UNREAD_SUFFIXES
+from facenet3d.formats.truth import OUTPUT_INDEX
 
+#: Where an output folder keeps its models. A template among them is no scan.
+MODELS = "models"
 _PACKED = (".drc", ".wrz", *(f"{suffix}.gz" for suffix in MESH_SUFFIXES + LEGACY_SUFFIXES))
 
 
@@ -26,7 +29,8 @@ def _below(folder: Path) -> Iterator[Path]:
     visited = set()
     for parent, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
         visited.add(Path(parent).resolve())
-        folders[:] = sorted(name for name in folders if Path(parent, name).resolve() not in visited)
+        searched = set(folders) - ({MODELS} if OUTPUT_INDEX in files else set())
+        folders[:] = sorted(name for name in searched if Path(parent, name).resolve() not in visited)
         # `._` files are macOS's notes on other files, and the meshes of an output folder are results.
         results = MESHES if RECORD in files else ()
         paths = [Path(parent, name) for name in sorted(files) if not name.startswith("._") and name not in results]

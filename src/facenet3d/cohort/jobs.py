@@ -8,7 +8,9 @@ from itertools import tee
 from pathlib import Path
 from typing import Any
 
+from facenet3d.cohort.discovery import MODELS
 from facenet3d.cohort.manifest import Row, with_manifest
+from facenet3d.cohort.pseudonyms import without_rater
 from facenet3d.cohort.records import RELEASE, Record, record_of
 from facenet3d.cohort.scan_files import Files, listing, record_files, result_files, whole_scan_file
 from facenet3d.errors import ScanError, UsageError
@@ -18,8 +20,9 @@ from facenet3d.result import Mesh, Result
 from facenet3d.settings import Settings
 from facenet3d.sources import UNREADABLE_LABELS, Read
 
+_PATHS = ("model", "template_mesh")
 # These change how a result is reached or written, or stand for files that the model's version covers.
-_NO_INPUTS = ("outputs", "device", "batch_size", "executor", "backend", "cuda", "model", "template_mesh")
+_NO_INPUTS = ("outputs", "device", "batch_size", "executor", "backend", "cuda", *_PATHS)
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,6 @@ class Job:
     manifest: Row
     #: All but the file's content that the result depends on.
     inputs: str
-    #: What earlier manifests said of the file that had this digest.
-    earlier: tuple[str | None, Row]
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ def inputs_digest(pipeline: Pipeline, path: Path) -> str:
         except UsageError as error:
             labels = str(error)
     return hashlib.sha256(
-        json.dumps([RELEASE, pipeline.bundle.version, settings, labels], sort_keys=True).encode()
+        json.dumps(
+            [RELEASE, pipeline.bundle.version, pipeline.bundle.facts.calibration, settings, labels], sort_keys=True
+        ).encode()
     ).hexdigest()[:16]
 
 
@@ -72,12 +75,13 @@ class Analysed:
 def finished(settings: Settings, analysed: Analysed) -> Finished:
     job, result = analysed.job, analysed.result
     files = result_files(result, settings.tables_only) | (whole_scan_file(*analysed.scan) if analysed.scan else {})
-    # The workspace loads the model again, maybe from another working folder.
-    paths = {key: str(path.absolute()) for key in ("model", "template_mesh") if (path := getattr(settings, key))}
+    config = settings.config | {key: str(path.absolute()) for key in _PATHS if (path := getattr(settings, key))}
+    if not job.source:  # With pseudonyms, nothing tells of the user's machines.
+        config |= {key: f"{MODELS}/{result.model_version}" for key in _PATHS if config[key]}
+        config |= {"executor": {"name": settings.executor}}
     record: Record = {"scan": job.name, "source": job.source} | record_of(result) | listing(files)
-    record |= {"settings": settings.config | paths, "inputs": job.inputs, "has_meshes": not settings.tables_only}
-    sha256, earlier_row = job.earlier
-    record = with_manifest(record, (earlier_row if result.sha256 in (None, sha256) else {}) | job.manifest)
+    record |= {"settings": config, "inputs": job.inputs, "has_meshes": not settings.tables_only}
+    record = without_rater(with_manifest(record, job.manifest))
     if (reason := record["reason"]).startswith(UNREADABLE_LABELS) and not job.source:
         record |= {"reason": UNREADABLE_LABELS, "own_reason": UNREADABLE_LABELS}
     return Finished(job, record["status"], reason, result.sha256, result.worth_retrying, files | record_files(record))

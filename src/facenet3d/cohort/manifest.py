@@ -21,10 +21,19 @@ _SIDES |= {side: side for side in ("left", "right", "bilateral", "none")}
 _DAYS = re.compile(r"(?![1-9]\d?\.\d{3}$)\d+(\.\d*|,\d{1,2})?")
 # The usual face width at each age, and the ratio beyond which a face cannot be of that age.
 _AGES_DAYS, _WIDTHS_MM, _WIDEST_RATIO = (0, 120, 365, 2200, 6500), (57, 63, 70, 80, 91), 1.25
+_FILE_GONE = "its file is no longer in the folder of scans, so check that it still belongs to the cohort"
 
 
 def _value(row: Row, column: str) -> str | None:
     return None if (value := row.get(column, "").lower()) in MISSING else value
+
+
+def recorded_side(row: Row) -> str | None:
+    return _SIDES.get(_value(row, "recorded_side") or "")
+
+
+def age_days(row: Row) -> float | None:
+    return float(age.replace(",", ".")) if (age := _value(row, "age_days")) and _DAYS.fullmatch(age) else None
 
 
 def read_manifest(path: Path) -> dict[str, Row]:
@@ -75,19 +84,23 @@ def take_rows(
 
 
 def _disagreements(record: Record, row: Row) -> Iterator[str]:
-    recorded, found = _SIDES.get(_value(row, "recorded_side") or ""), record["cleft_side"] or record["cleft_type"]
+    recorded, found = recorded_side(row), record["cleft_side"] or record["cleft_type"]
     if recorded and recorded != found:
         mirrored = "; the scan may be mirrored" if {recorded, found} == {"left", "right"} else ""
         yield f"the manifest records the cleft as {recorded}, but the scan's reads as {found}{mirrored}"
-    if (age := _value(row, "age_days")) and record["mm_per_unit"]:
-        ratio = record["face_width"] / np.interp(float(age.replace(",", ".")), _AGES_DAYS, _WIDTHS_MM)
+    if (age := age_days(row)) is not None and record["mm_per_unit"]:
+        ratio = record["face_width"] / np.interp(age, _AGES_DAYS, _WIDTHS_MM)
         if max(ratio, 1 / ratio) > _WIDEST_RATIO:
-            yield f"the face is too {'large' if ratio > 1 else 'small'} for the manifest's age of {age} days"
+            size = "large" if ratio > 1 else "small"
+            yield f"the face is too {size} for the manifest's age of {row['age_days']} days"
 
 
 def with_manifest(record: Record, row: Row) -> Record:
-    """The record with this row, and as `review` if its side or size disagrees with it."""
-    if record["status"] == "failed":
-        return record | {"manifest": row}
-    reason = "; ".join(filter(None, [record["own_reason"], *_disagreements(record, row)]))
-    return record | {"manifest": row, "status": "review" if reason else "ok", "reason": reason}
+    """The record with this row, and as `review` if its side or size disagrees with it, or its file is gone."""
+    is_failed, gone = record["status"] == "failed", [_FILE_GONE] * bool(record.get("file_gone"))
+    reason = "; ".join(filter(None, [record["own_reason"], *(() if is_failed else _disagreements(record, row)), *gone]))
+    return record | {
+        "manifest": row,
+        "status": "failed" if is_failed else "review" if reason else "ok",
+        "reason": reason,
+    }

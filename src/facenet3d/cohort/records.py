@@ -1,6 +1,7 @@
 """`result.json`, the lasting record of one scan: from a result, back to one, and as table rows."""
 
 import math
+import re
 from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
@@ -10,7 +11,7 @@ import torch
 
 from facenet3d import anatomy
 from facenet3d.landmarks.pose import unit_face_from
-from facenet3d.measures.catalogue import FARKAS, SURGICAL, THESIS
+from facenet3d.measures.catalogue import FARKAS, MEASURES, SURGICAL, THESIS
 from facenet3d.result import NOTICE, PLANE_COLUMNS, Plane, Result
 
 COHORT_COLUMNS = (
@@ -31,6 +32,13 @@ _AS_THEY_ARE = (
     *("sha256", "status", "reason", "mm_per_unit", "cleft_type", "cleft_side", "severity_source", "model_version"),
     *("template_version", "repairs", "space", "face_width", "worth_retrying"),
 )
+
+
+# What every release has written.
+_ENTRIES = {
+    *("scan", "source", "sha256", "status", "reason", "mm_per_unit", "plane", "measures", "intervals", "cleft_type"),
+    *("cleft_side", "severity", "model_version", "manifest", "settings", "quality", "landmarks", "pictures"),
+}
 
 
 def _plain(value: Any, digits: int | None = None) -> Any:
@@ -92,9 +100,21 @@ def result_of(record: Record) -> Result:
     )
 
 
+def is_whole(record: Record) -> bool:
+    return record.keys() >= _ENTRIES
+
+
+def stand_in(name: str, reason: str, row: dict[str, str], manifest: dict[str, str]) -> Record:
+    """The failed record of a scan whose own is lost, with what its last `row` of the cohort table tells."""
+    result = Result("failed", reason, row.get("model_version", ""), dict.fromkeys(MEASURES), worth_retrying=True)
+    sha256 = digest if re.fullmatch("[0-9a-f]{64}", digest := row.get("sha256", "")) else None
+    known = {"scan": name, "source": row.get("source", ""), "sha256": sha256, "manifest": manifest}
+    return record_of(result) | known | {"settings": None, "inputs": None, "has_meshes": False, "pictures": []}
+
+
 def upgraded(record: Record) -> Record:
     """With the entries that release 0.1.0 did not write."""
-    if not record or "own_reason" in record:
+    if "own_reason" in record:
         return record
     own = [each for each in record["reason"].split("; ") if "manifest" not in each and "may be mirrored" not in each]
     record = record | {"own_reason": "; ".join(own), "space": "LPS", "face_width": None, "worth_retrying": False}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.stats import f as f_distribution
+from scipy import stats
 
 from facenet3d.errors import UsageError
 from facenet3d.evaluation.scores import Row
@@ -32,7 +32,7 @@ def intraclass_correlation(ratings: np.ndarray) -> tuple[float, float, float]:
         a = k * icc / (n * (1 - icc))
         b = 1 + a * (n - 1)
         freedom = (a * raters + b * error) ** 2 / ((a * raters) ** 2 / (k - 1) + (b * error) ** 2 / ((n - 1) * (k - 1)))
-        low, high = f_distribution.ppf(0.975, n - 1, freedom), 1 / f_distribution.ppf(0.975, freedom, n - 1)
+        low, high = stats.f.ppf(0.975, n - 1, freedom), 1 / stats.f.ppf(0.975, freedom, n - 1)
         rest = k * raters + (k * n - k - n) * error
         low, high = (n * (subjects - f * error) / (f * rest + n * subjects) for f in (low, high))
     return float(icc), float(low), float(high)
@@ -40,7 +40,7 @@ def intraclass_correlation(ratings: np.ndarray) -> tuple[float, float, float]:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Differences are automatic less manual; 95% of them are expected between the limits."""
+    """Differences are automatic less manual; 95% of new ones are expected between the limits."""
 
     measure: str
     scans: int
@@ -52,9 +52,11 @@ class Agreement:
     upper_limit: float
 
     @classmethod
-    def of(cls, measure: str, pairs: np.ndarray) -> "Agreement":
+    def of(cls, measure: str, pairs: np.ndarray, subjects: int) -> "Agreement":
+        """The limits are Student's prediction interval, which is wider than 1.96 deviations for few subjects."""
         differences = pairs[:, 0] - pairs[:, 1]
-        bias, reach = float(differences.mean()), 1.96 * float(differences.std(ddof=1))
+        bias, deviation = float(differences.mean()), differences.std(ddof=1)
+        reach = float(stats.t.ppf(0.975, subjects - 1) * deviation * (1 + 1 / subjects) ** 0.5)
         return cls(measure, len(pairs), *intraclass_correlation(pairs), bias, bias - reach, bias + reach)
 
 
@@ -73,9 +75,12 @@ def write_agreement(rows: Sequence[Row], out: Path) -> dict[str, float]:
     found = []
     (out / "bland_altman").mkdir(parents=True, exist_ok=True)
     for name in MEASURES:
-        pairs = np.array([(row[f"value:{name}"], row[f"true:{name}"]) for row in rows if f"true:{name}" in row])
+        own = [row for row in rows if f"true:{name}" in row]
+        if MEASURES[name].uses_cleft_type:  # Where neither sees a cleft, 0 against 0 is no measurement.
+            own = [row for row in own if row[f"value:{name}"] or row[f"true:{name}"]]
+        pairs = np.array([(row[f"value:{name}"], row[f"true:{name}"]) for row in own])
         if len(pairs) >= _FEWEST_SCANS:
-            found.append(Agreement.of(name, pairs))
+            found.append(Agreement.of(name, pairs, len({row["subject"] for row in own})))
             _bland_altman(found[-1], pairs, out / "bland_altman" / f"{name}.png")
     if not found:
         raise UsageError(f"no measure has its landmarks labelled on {_FEWEST_SCANS} or more scans")

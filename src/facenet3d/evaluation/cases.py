@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 from trimesh.remesh import subdivide
 
-from facenet3d.cohort.discovery import find_scans
-from facenet3d.errors import ScanError, UsageError
-from facenet3d.formats.scans import Scan, ScanFile, scan_from_arrays
+from facenet3d.formats.scans import Scan, scan_from_arrays
+from facenet3d.formats.tables import folded
 from facenet3d.formats.truth import Truth
 from facenet3d.inputs import Annotated
 from facenet3d.result import Mesh, Plane, Result
@@ -31,7 +29,7 @@ class Case:
 
     @property
     def subject(self) -> str:
-        return self.truth.subject or self.name
+        return folded(self.truth.subject) if self.truth.subject else self.name
 
     @property
     def annotated(self) -> Annotated:
@@ -63,15 +61,6 @@ def simulated_case(name: str, scan: SimulatedScan) -> Case:
 
 def simulated_cases(population: Population, split: str, seed: int, count: int) -> Iterator[Case]:
     return (simulated_case(f"{split}_{number}", draw_scan(population, split, seed, number)) for number in range(count))
-
-
-def folder_cases(folder: Path, colour: bool = False) -> Iterator[Case]:
-    for found in find_scans([folder]):
-        try:
-            scan = ScanFile.open(found.path).parse(colour)
-        except ScanError as error:
-            raise UsageError(f"{found.path}: {error}") from error
-        yield Case(found.name, scan, Truth.read_beside(found.path, scan.space))
 
 
 def subdivided(mesh: Mesh, at_least_faces: int) -> Mesh:

@@ -1,6 +1,7 @@
 """`evaluate.py`: runs the pipeline on scans with known truth, and writes the figures."""
 
 import json
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,10 @@ from tqdm import tqdm
 from facenet3d.errors import UsageError
 from facenet3d.evaluation.agreement import write_agreement
 from facenet3d.evaluation.carved_clefts import carved_cases
-from facenet3d.evaluation.cases import Case, folder_cases, simulated_cases
+from facenet3d.evaluation.cases import Case, simulated_cases
 from facenet3d.evaluation.damage import damaged_cases
 from facenet3d.evaluation.invariance import invariance_row, summarise_invariance
+from facenet3d.evaluation.labelled_folder import LabelledFolder
 from facenet3d.evaluation.nose_push import push_rows, summarise_pushes
 from facenet3d.evaluation.scores import Row, score_cases
 from facenet3d.evaluation.summary import summarise
@@ -54,7 +56,7 @@ def _data(settings: dict[str, Any]) -> str:
 
 def _cases(settings: dict[str, Any]) -> Iterable[Case]:
     if settings["folder"]:
-        return folder_cases(Path(settings["folder"]), Settings.of(settings).method.uses_colour)
+        return LabelledFolder(Path(settings["folder"]), Settings.of(settings))
     draw = damaged_cases if settings["study"] == "damaged" else simulated_cases
     return draw(
         Population.of(settings["population"], settings["ict"]), settings["split"], settings["seed"], settings["scans"]
@@ -76,6 +78,8 @@ def _study(settings: dict[str, Any], pipeline: Pipeline, cases: Iterable[Case]) 
     if poses := settings["poses"]:
         cases = (case.turned(rng) for case in cases for _ in range(poses))
     rows = score_cases(pipeline, cases)
+    for name, note in {row["scan"]: row["note"] for row in rows if "note" in row and settings["folder"]}.items():
+        print(f"{name!r}: {note}", file=sys.stderr)
     return rows, summarise(rows) | (write_agreement(rows, Path(settings["out"])) if study == "agreement" else {})
 
 
@@ -98,6 +102,7 @@ def evaluate(settings: dict[str, Any]) -> None:
         "data": data,
         "model_version": pipeline.bundle.version,
         "figures": figures,
+        "left_out": cases.left_out if isinstance(cases, LabelledFolder) else {},
     }
     write_atomically(out / "figures.json", json.dumps(report, indent=1).encode())
     print(f"Study {settings['study']} of model {pipeline.bundle.version} on {data}")

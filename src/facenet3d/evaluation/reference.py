@@ -1,22 +1,29 @@
 """The measures that a scan gives with true landmarks and a true plane in place of the found ones."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
+from torch import Tensor
 
 from facenet3d import anatomy
 from facenet3d.formats.truth import Truth
 from facenet3d.geometry.mesh import MeshBatch
-from facenet3d.measures.asymmetry import measure_asymmetry
+from facenet3d.measures.asymmetry import Asymmetry, measure_asymmetry
 from facenet3d.measures.catalogue import MEASURES, Face, needed_landmarks
+from facenet3d.measures.grid import PATCHES
 from facenet3d.measures.lip_gap import lip_gap
 from facenet3d.midplane.plane import Midplane
 from facenet3d.models.ranker import Ranker
 from facenet3d.ranking.features import rank_features
-from facenet3d.result import Plane, Result
+from facenet3d.result import GRIDS, Plane, Result
 from facenet3d.stages.locate import face_surface
 
 # The landmarks that a cleft leaves in place.
 _PAIRS, _MIDLINE = ("en", "ex", "t"), ("n", "se", "g", "pg", "gn")
+#: In face widths. No difference of definitions puts labels this far from the landmarks on average.
+ASTRAY = 0.2
+_LEAST_PLANE_COSINE = 0.7
 
 
 def plane_of(landmarks: dict[str, np.ndarray]) -> Plane | None:
@@ -32,15 +39,51 @@ def plane_of(landmarks: dict[str, np.ndarray]) -> Plane | None:
     return Plane(normal, float(np.mean(middles, 0) @ normal))
 
 
-def _sides(cleft_type: str | None, cleft_side: str | None) -> list[bool]:
-    return [cleft_type == "bilateral" or cleft_side == side for side in ("right", "left")]
+def label_misses(result: Result, labels: dict[str, np.ndarray]) -> dict[str, float]:
+    """The distance of each label from its landmark, in face widths."""
+    assert result.face_width
+    found = result.face_landmarks
+    return {
+        name: float(np.linalg.norm(result.in_face_frame(point) - found[name])) / result.face_width
+        for name, point in labels.items()
+        if name in found
+    }
+
+
+def _is_of_the_same_face(result: Result, truth: Truth, plane: Plane) -> bool:
+    """Whether the result's crop holds the nose and lip that the truth means."""
+    assert result.plane and result.face_width
+    misses = label_misses(result, truth.landmarks)
+    bounds = [misses[name] for name in needed_landmarks("pd_mm") & misses.keys()]
+    origin = result.in_scan_frame(np.zeros(3))
+    aside = np.linalg.norm(result.in_face_frame(origin + plane.normal * (plane.d - plane.normal @ origin)))
+    return bool(
+        max([np.mean([*misses.values()] or 0), aside / result.face_width, *bounds]) < ASTRAY
+        and abs(plane.normal @ result.plane.normal) > _LEAST_PLANE_COSINE
+    )
+
+
+@dataclass(frozen=True)
+class Reference:
+    #: Those whose landmarks the truth holds.
+    measures: dict[str, float]
+    #: The ranker's. They need every landmark, and the cleft's true extent.
+    features: Tensor | None
+
+    def with_severity(self, ranker: Ranker) -> dict[str, float]:
+        if self.features is None:
+            return self.measures
+        with torch.inference_mode():
+            return self.measures | {"severity": float(ranker.severity(self.features.to(ranker.reference.device)))}
 
 
 @torch.inference_mode()
-def reference_measures(result: Result, truth: Truth, ranker: Ranker) -> dict[str, float]:
-    """Those whose landmarks the truth holds. Severity needs all of them, and the cleft's true extent."""
+def reference_of(result: Result, truth: Truth) -> Reference | None:
+    """It is measured on the result's crop, so there is none if the result lies far from the truth."""
     assert result.surfaces is not None and result.plane is not None
     width, plane = result.surfaces.face_width, truth.plane or plane_of(truth.landmarks)
+    if not _is_of_the_same_face(result, truth, plane or result.plane):
+        return None
 
     def unit(points: np.ndarray) -> torch.Tensor:
         return torch.from_numpy(points / width).float()
@@ -53,19 +96,26 @@ def reference_measures(result: Result, truth: Truth, ranker: Ranker) -> dict[str
     known = result.face_landmarks | {name: result.in_face_frame(point) for name, point in truth.landmarks.items()}
     points = to_face(unit(np.array([[known.get(name, np.full(3, np.nan)) for name in anatomy.LANDMARKS]])))
     crop = MeshBatch.pack([unit(result.surfaces.face.vertices)], [torch.from_numpy(result.surfaces.face.faces)])
-    cleft = (
-        _sides(truth.cleft_type, truth.cleft_side) if truth.cleft_type else _sides(result.cleft_type, result.cleft_side)
-    )
-    face = Face(points, torch.tensor([cleft]), measure_asymmetry(face_surface(crop), to_face, points))
+    finding = truth if truth.cleft_type else result
+    cleft = [finding.cleft_type == "bilateral" or finding.cleft_side == side for side in ("right", "left")]
+    if needed_landmarks("pd_mm") <= known.keys():
+        asymmetry = measure_asymmetry(face_surface(crop), to_face, points)
+    else:
+        asymmetry = Asymmetry(torch.full((1, len(GRIDS), PATCHES, PATCHES), torch.nan), *torch.full((3, 1), torch.nan))
+    face = Face(points, torch.tensor([cleft]), asymmetry)
 
     values = {
         name: float(measure.of(face)) * (width if name.endswith("_mm") else 1)
         for name, measure in MEASURES.items()
-        if needed_landmarks(name) <= truth.landmarks.keys() and (plane or not measure.uses_plane)
+        if needed_landmarks(name) <= truth.landmarks.keys()
+        and (plane or not measure.uses_plane)
+        and (finding.cleft_type != "undetermined" or not measure.uses_cleft_type)
     }
+    features = None
     if "cleft_extent" in truth.dense:
-        features = rank_features(
-            face, lip_gap(to_face.move(crop), points), torch.from_numpy(truth.dense["cleft_extent"])[None]
-        )
-        values["severity"] = float(ranker.severity(features.to(ranker.reference.device)))
-    return {name: value for name, value in values.items() if np.isfinite(value)}
+        extent = torch.from_numpy(truth.dense["cleft_extent"])[None]
+        features = rank_features(face, lip_gap(to_face.move(crop), points), extent)
+    return Reference(
+        {name: value for name, value in values.items() if np.isfinite(value)},
+        features if features is not None and features.isfinite().all() else None,
+    )

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from facenet3d import anatomy
 from facenet3d.anatomy import Part
 from facenet3d.evaluation.cases import Case
-from facenet3d.evaluation.reference import reference_measures
+from facenet3d.evaluation.reference import reference_of
 from facenet3d.formats.truth import Truth
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch, area_vectors
@@ -96,10 +96,10 @@ def _landmark_scores(result: Result, truth: Truth, mm_per_unit: float) -> Row:
     )
 
 
-def _measure_scores(result: Result, truth: Truth, ranker: Ranker) -> Row:
+def measure_scores(result: Result, true_values: dict[str, float]) -> Row:
     row: Row = {}
     inside, values = [], result.measures | {"severity": result.severity}
-    for name, true in reference_measures(result, truth, ranker).items():
+    for name, true in true_values.items():
         if (value := values[name]) is not None and name in result.intervals:
             low, high = result.intervals[name]
             row |= {f"value:{name}": value, f"true:{name}": true}
@@ -133,7 +133,12 @@ def score(result: Result, case: Case, ranker: Ranker) -> Row:
     """One row of figures; a figure is missing where the truth or the result lacks what it needs."""
     truth, ok = case.truth, result.status == "ok"
     row: Row = {"scan": case.name, "status": result.status, "reason": result.reason, "ok": ok}
-    row |= {"cleft_type": result.cleft_type, "cleft_side": result.cleft_side, "severity": result.severity}
+    row |= {
+        "subject": case.subject,
+        "cleft_type": result.cleft_type,
+        "cleft_side": result.cleft_side,
+        "severity": result.severity,
+    }
     row |= {"true_type": truth.cleft_type, "true_side": truth.cleft_side, "true_severity": truth.severity}
     row["type_right"] = truth.cleft_type and truth.cleft_type == result.cleft_type
     row["side_right"] = truth.cleft_side and truth.cleft_side == result.cleft_side
@@ -144,7 +149,10 @@ def score(result: Result, case: Case, ranker: Ranker) -> Row:
         if truth.plane:
             row["plane_deg"] = np.degrees(np.arccos(min(abs(result.plane.normal @ truth.plane.normal), 1)))
         if truth.landmarks and result.severity is not None:
-            row |= _measure_scores(result, truth, ranker)
+            if reference := reference_of(result, truth):
+                row |= measure_scores(result, reference.with_severity(ranker))
+            else:
+                row["note"] = "its measures are left out, since what was found lies far from the labels or their plane"
     row["found"] = bool(result.mm_per_unit and row.get("landmark_mm", 0) < FOUND_MM) if case.has_face else None
     row["wrong_and_ok"] = bool(ok and (not case.has_face or row.get("landmark_mm", 0) > WRONG_MM))
     return row | {f"quality:{name}": value for name, value in result.quality.items()}

@@ -2,10 +2,13 @@
 
 Every vertex v has an affine map A. Preconditioned gradient descent with momentum minimises eq. 4.5,
 
-    E = Σ w (n · (A v - p))²  +  stiffness Σ |A - A'|²  +  Σ m |A v - marker|²,
+    E = Σ w (n · (A v - p))²  +  stiffness Σ |A - A'|²  +  Σ m |A v - v|²,
 
 over vertices with their closest scan points p, over edges, and over the vertices at the landmarks.
-The stiffness falls from level to level. It starts from the fit of the template's modes.
+The stiffness falls from level to level.
+
+It starts from the fit of the template's modes, warped to the sure markers. So the last term holds the marked vertices
+where that warp has put them, and its weight m stays. In the thesis it pulls them to the markers, and fades.
 """
 
 from dataclasses import dataclass

@@ -1,5 +1,7 @@
 """The HTML pages. They open from disk, load nothing from elsewhere, and escape all text."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
@@ -39,6 +41,18 @@ def figure(value: float | None, digits: int = 1) -> str:
     return "" if value is None else f"{value:z.{digits}f}"
 
 
+def shown_status(record: Mapping[str, Any]) -> str:
+    """The status, or what someone has decided. Accepting does not give a failed scan a result."""
+    decision = record.get("workspace_decision")
+    return decision if decision and (decision, record["status"]) != ("accepted", "failed") else record["status"]
+
+
+def page_mark(record: Mapping[str, Any]) -> str:
+    """A line in a scan's pages, which tells whether they still show the work on it."""
+    state = json.dumps([shown_status(record), record["reason"], bool(record.get("superseded"))])
+    return f'<meta name="state" content="{hashlib.sha256(state.encode()).hexdigest()[:12]}">'
+
+
 def digits_of(measure: str) -> int:
     return 0 if measure == "severity" else 2 if measure.endswith("ratio") else 1
 
@@ -51,7 +65,14 @@ _PAGES = Environment(
     auto_reload=False,
 )
 _PAGES.globals.update(
-    notice=NOTICE, headings=HEADINGS, groups=_GROUPS, measures=THESIS, pictures=PICTURES, digits_of=digits_of
+    notice=NOTICE,
+    headings=HEADINGS,
+    groups=_GROUPS,
+    measures=THESIS,
+    pictures=PICTURES,
+    digits_of=digits_of,
+    shown_status=shown_status,
+    page_mark=page_mark,
 )
 _PAGES.filters["figure"] = figure
 
@@ -62,10 +83,13 @@ def render(page: str, **content: object) -> bytes:
 
 def record_pages(record: Mapping[str, Any]) -> dict[str, bytes]:
     """Every figure of a scan, and unless it failed, the one-page report."""
-    pages = {"index.html": render("scan.html", r=record, root="../" * (record["scan"].count("/") + 2))}
+    root = "../" * (record["scan"].count("/") + 2)
+    pages = {"index.html": render("scan.html", r=record, root=root)}
     if record["status"] != "failed":
         words, origin = findings_in_words(record), severity_origin(record["severity_source"])
-        pages["report.html"] = render("report.html", r=record, words=words, origin=origin, key_measures=KEY_MEASURES)
+        pages["report.html"] = render(
+            "report.html", r=record, root=root, words=words, origin=origin, key_measures=KEY_MEASURES
+        )
     return pages
 
 
@@ -77,15 +101,13 @@ class CohortPage:
 
     def counted(self, record: Mapping[str, Any]) -> list:
         """The record's row, less the manifest's cells."""
-        self.counts[record["status"]] += 1
-        self.versions.add(record["model_version"])
-        work = [
-            record.get("workspace_decision"),
-            f"corrected: {record['workspace_corrections']}" if "stamp" in record else "",
-        ]
+        self.counts[status := shown_status(record)] += 1
+        if record["status"] != "failed":
+            self.versions.add(record["model_version"])
+        work = [f"corrected: {record['workspace_corrections']}"] if "stamp" in record else []
         return [
             [int("stamp" in record), int(bool(record["pictures"])), "; ".join(filter(None, [record["reason"], *work]))],
-            [record["scan"], record["status"], f"{record['cleft_type'] or ''} {record['cleft_side'] or ''}".strip()],
+            [record["scan"], status, f"{record['cleft_type'] or ''} {record['cleft_side'] or ''}".strip()],
             [figure(record["severity"], 0), *(figure(record["measures"][name]) for name in THESIS)],
             record["manifest"],
         ]

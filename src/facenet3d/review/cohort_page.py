@@ -10,29 +10,40 @@ from facenet3d.review.workspace import Workspace
 
 _COLUMNS = {
     "name": "Scan",
-    "status": "Status",
+    "shown_status": "Status",
     "reason": "Why",
     "cleft": "Cleft",
     "severity": "Severity",
     "corrections": "Corrected",
-    "decision": "Decision",
 }
-_ROWS = 50
+_ROWS, _LOOK_EVERY_S = 50, 2.0
 
 
 def cohort_page(workspace: Workspace) -> None:
     frame("Review")
-    entries = workspace.by_need()
-    counts = Counter(entry.status for entry in entries)
+    entries, listed_at = workspace.by_need(), workspace.tables_time
+
+    @ui.refreshable
+    def overview() -> None:
+        counts = Counter(entry.shown_status for entry in entries)
+        ui.label(f"{len(entries)} scan{'s' * (len(entries) != 1)}").classes("heading")
+        for status in ("failed", "review", "ok", *filter(counts.get, ("accepted", "excluded"))):
+            ui.label(f"{counts[status]} {status}").classes(f"status {status}")
+        ui.label("Those that most need a look come first.").classes("quiet")
+        if len({entry.model_version for entry in entries if entry.severity is not None}) > 1:
+            ui.label("These severities are of different models, and do not compare.").classes("status review")
+
+    async def follow_the_folder() -> None:
+        nonlocal entries, listed_at
+        await workspace.catch_up()
+        if listed_at != workspace.tables_time:
+            entries, listed_at = workspace.by_need(), workspace.tables_time
+            overview.refresh()
+            show(table.pagination)
 
     def show(pagination: dict) -> None:
         """One page at a time, so that the cohort's size does not matter."""
-        words, column = (search.value or "").lower(), pagination.get("sortBy")
-        found = [
-            e
-            for e in entries
-            if not words or words in f"{e.name} {e.status} {e.reason} {e.cleft} {e.decision or ''}".lower()
-        ]
+        column, found = pagination.get("sortBy"), [entry for entry in entries if entry.matches(search.value or "")]
         if column in _COLUMNS:
             found.sort(
                 key=lambda e: (
@@ -55,12 +66,7 @@ def cohort_page(workspace: Workspace) -> None:
 
     with ui.column().classes("page"):
         with ui.row().classes("items-center w-full"):
-            ui.label(f"{len(entries)} scan{'s' * (len(entries) != 1)}").classes("heading")
-            for status in ("failed", "review", "ok"):
-                ui.label(f"{counts[status]} {status}").classes(f"status {status}")
-            ui.label(
-                f"{sum(bool(entry.decision) for entry in entries)} decided. Those that most need a look come first."
-            ).classes("quiet")
+            overview()
             ui.space()
             search: ui.input = ui.input(
                 placeholder="Filter", on_change=lambda: show(table.pagination | {"page": 1})
@@ -80,9 +86,10 @@ def cohort_page(workspace: Workspace) -> None:
             "w-full min-h-0 cursor-pointer"
         )
         table.add_slot(
-            "body-cell-status",
+            "body-cell-shown_status",
             """<q-td :props="props"><span :class="'status ' + props.value">{{ props.value }}</span></q-td>""",
         )
         table.on("request", lambda event: show(event.args["pagination"]))
         table.on("rowClick", open_row, [[], ["number"], None])
     show(table.pagination)
+    ui.timer(_LOOK_EVERY_S, follow_the_folder)

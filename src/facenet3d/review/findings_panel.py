@@ -3,7 +3,7 @@
 from nicegui import ui
 
 from facenet3d.cohort.records import Record
-from facenet3d.report.pages import KEY_MEASURES, digits_of, figure
+from facenet3d.report.pages import KEY_MEASURES, digits_of, figure, shown_status
 
 _ROWS = {"severity": "Severity, 0 to 100"} | KEY_MEASURES
 
@@ -30,10 +30,11 @@ class FindingsPanel:
                 self.cells[name] = ui.label().props(f"data-measure={name}"), ui.label().classes("quiet")
         self.note = ui.label().classes("quiet")
 
-    def show(self, record: Record, automatic: Record) -> None:
+    def show(self, record: Record, automatic: Record, decision: str | None) -> None:
         self.name.text, self.reason.text = record["scan"], record["reason"][:1].upper() + record["reason"][1:]
         self.reason.visible, self.table.visible = bool(record["reason"]), record["status"] != "failed"
-        self.status.classes(replace=f"status {record['status']}").text = record["status"]
+        status = shown_status(record | {"workspace_decision": decision})
+        self.status.classes(replace=f"status {status}").text = status
         for name, (value, interval) in self.cells.items():
             value.text = _value(record, name)
             value.classes(replace="font-semibold text-blue-800" if value.text != _value(automatic, name) else "")
@@ -41,6 +42,9 @@ class FindingsPanel:
         notes = ["Deviations are positive toward the subject's left."] * self.table.visible
         if corrections := record.get("workspace_corrections"):
             notes.append(f"Corrected: {corrections}. Values in blue differ from the automatic ones.")
-            if record["severity"] is None and automatic["severity"] is not None:
-                notes.append("Severity needs the model that made this result: analyse the scan again.")
+            unplaced = [name for name in ("cpl_r", "cpl_l") if record["landmarks"][name]["state"] == "absent"]
+            if unplaced and record["cleft_type"] in ("unilateral", "bilateral"):
+                notes.append(
+                    f"For the cleft's width, choose {' and '.join(unplaced)} under Landmark and click the face."
+                )
         self.note.text = " ".join(notes)

@@ -50,7 +50,9 @@ class OpenScan:
         except ScanError as error:
             return cls(entry, record, ledger, steps, None, None, record, str(error))
         result = base(corrected.corrections_of(values))
-        shown = corrected.corrected_record(record, result, values) if values.keys() - {corrected.DECISION} else record
+        shown = (
+            corrected.corrected_record(record, result, values, base) if values.keys() - {corrected.DECISION} else record
+        )
         return cls(entry, record, ledger, steps, base, result, shown)
 
     @property

@@ -163,7 +163,8 @@ class ScanPage:
 
     async def _load(self) -> None:
         with telling_errors():
-            entry = self.workspace.entries[self.order[self.place]]
+            if not (entry := self.workspace.entries.get(self.order[self.place])):
+                raise ScanError("This scan has been taken out of the folder.")
             self.scan = scan = await self.workspace.compute(OpenScan.of, self.workspace, entry)
             self.workspace.entries[entry.number] = scan.listed()
             if not (scan.result or self.whole):
@@ -176,7 +177,7 @@ class ScanPage:
     def _fill(self, scan: OpenScan) -> None:
         self.setting = True
         self.position.text = f"{self.place + 1} of {len(self.order)}"
-        self.findings.show(scan.shown, scan.automatic)
+        self.findings.show(scan.shown, scan.automatic, scan.values.get(corrected.DECISION))
         self.decision.value = scan.values.get(corrected.DECISION)
         self.undo_button.enabled, self.tools.visible = bool(scan.steps), bool(scan.result)
         self.report.props["href"], self.report.visible = f"/report/{scan.entry.number}/report.html", bool(scan.result)

@@ -14,7 +14,9 @@ from fastapi import FastAPI, HTTPException
 from fastapi.responses import FileResponse, Response
 from nicegui import app, ui
 
-from facenet3d.cohort.corrected import CORRECTED, pipeline_of
+from facenet3d.cohort.folder import CORRECTED
+from facenet3d.cohort.kept_models import pipeline_of
+from facenet3d.cohort.pseudonyms import rater_in
 from facenet3d.devices import keep_freed_memory
 from facenet3d.errors import ScanError, UsageError
 from facenet3d.report.pages import record_pages
@@ -39,18 +41,23 @@ def _entry(workspace: Workspace, number: int) -> Entry:
 
 
 def _add_pages(workspace: Workspace) -> None:
-    @ui.page("/")
-    def cohort() -> None:
+    @ui.page("/", response_timeout=_PATIENCE_S)
+    async def cohort() -> None:
+        await workspace.catch_up()
         cohort_page(workspace)
 
     @ui.page("/scan/{number}", response_timeout=_PATIENCE_S)
     async def scan(number: int) -> None:
+        await workspace.catch_up()
         await ScanPage(workspace, _entry(workspace, number).number).go(0)
 
     @ui.page("/ranking", response_timeout=_PATIENCE_S)
     async def ranking(rater: str = "") -> None:
         if rater:
-            await RankingPage(workspace, rater).choose()
+            await workspace.catch_up()
+            await RankingPage(
+                workspace, rater_in(workspace.folder, rater, list(workspace.folder.rankings.values()))
+            ).choose()
         else:
             frame("Ranking")
             ask_rater(
@@ -62,7 +69,8 @@ def _add_pages(workspace: Workspace) -> None:
     @ui.page("/survey", response_timeout=_PATIENCE_S)
     async def survey(rater: str = "") -> None:
         if rater:
-            await SurveyPage(workspace, rater).go(0)
+            await workspace.catch_up()
+            await SurveyPage(workspace, rater_in(workspace.folder, rater, survey_raters(workspace))).go(0)
         else:
             frame("Plane survey")
             ask_rater(
@@ -115,7 +123,7 @@ def serve(folder: Path, port: int, open_browser: bool) -> None:
     keep_freed_memory()
     workspace = Workspace(folder)
     if first := next((entry for entry in workspace.by_need() if entry.status != "failed"), None):
-        pipeline_of(workspace.folder.record(first.name))
+        pipeline_of(workspace.folder, workspace.folder.record(first.name))
         with suppress(ScanError):
             workspace.result(first)
     _add_pages(workspace)

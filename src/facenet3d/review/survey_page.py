@@ -10,8 +10,6 @@ from nicegui import ui
 from facenet3d.cohort import corrected
 from facenet3d.cohort.ledger import ConflictError
 from facenet3d.errors import UsageError
-from facenet3d.formats.atomic import write_atomically
-from facenet3d.formats.tables import rows_bytes
 from facenet3d.report.pages import figure
 from facenet3d.result import Plane
 from facenet3d.review.blobs import shown_mesh
@@ -147,31 +145,28 @@ class SurveyPage:
                     "This scan was corrected meanwhile, so its planes have changed. Please rate the new ones."
                 )
             self.workspace.folder.ledger("survey", sha256).put(self.rater, answer, self.seen)
+            self.workspace.changed()
             saved = True
         if saved and self.place + 1 == len(self.entries):
             ui.notify("That was the last scan. Thank you.")
         await self.go(int(saved and self.place + 1 < len(self.entries)))
 
 
-def _written_tables(workspace: Workspace) -> dict[str, tuple[str, survey.Table]]:
-    if not (rows := survey.answers(workspace.folder)):
-        return {}
-    tables, out = survey.survey_tables(rows), workspace.folder.path / "workspace/survey_tables"
-    out.mkdir(exist_ok=True)
-    for name, table in ({"answers": rows} | {name: table for name, (_, table) in tables.items()}).items():
-        write_atomically(out / f"{name}.csv", rows_bytes(table))
-    return tables
-
-
 async def results_page(workspace: Workspace) -> None:
     frame("Survey results")
-    tables = await workspace.compute(_written_tables, workspace)
     with ui.column().classes("p-4 w-full"):
+        try:
+            tables, excluded = await workspace.compute(workspace.survey_tables)
+        except (UsageError, OSError) as error:
+            ui.label(f"The tables cannot be brought up to date: {error}.")
+            return
         ui.label(
-            "These tables and every answer are also in the output folder, under workspace/survey_tables."
+            "These tables and their answers are also in the output folder, under workspace/survey_tables."
             if tables
             else "Nobody has answered the survey yet."
         ).classes("quiet")
+        if excluded:
+            ui.label(f"The answers on {excluded} excluded scan{'s' * (excluded != 1)} are left out.")
         with ui.element().classes("grid grid-cols-2 gap-4 w-full items-start"):
             for title, table in tables.values():
                 names = list(dict.fromkeys(name for row in table for name in row))

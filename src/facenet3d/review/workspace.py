@@ -2,9 +2,11 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -14,11 +16,15 @@ from facenet3d.cohort import corrected
 from facenet3d.cohort.folder import BusyError, OutputFolder
 from facenet3d.cohort.records import Record
 from facenet3d.cohort.summaries import write_summaries
+from facenet3d.cohort.written_tables import COHORT_TABLE
 from facenet3d.corrections import Remeasurer
 from facenet3d.errors import ScanError, UsageError
+from facenet3d.formats.tables import folded
+from facenet3d.report.pages import shown_status
 from facenet3d.report.pictures import portrait
 from facenet3d.result import Result
 from facenet3d.review.blobs import Blobs
+from facenet3d.studies.survey import Table, write_survey_tables
 
 Made = TypeVar("Made")
 # The tables are written this long after the last change, so that they never hold up the next.
@@ -41,6 +47,8 @@ class Entry:
     doubt: float
     decision: str | None
     corrections: str
+    model_version: str
+    manifest: str  # its values
 
     @classmethod
     def of(cls, number: int, record: Record) -> "Entry":
@@ -55,6 +63,19 @@ class Entry:
             record["quality"].get("landmark_spread") or record["quality"].get("marker_miss") or 0,
             record.get("workspace_decision"),
             record.get("workspace_corrections", ""),
+            record["model_version"],
+            " ".join(record["manifest"].values()),
+        )
+
+    @property
+    def shown_status(self) -> str:
+        return shown_status({"status": self.status, "workspace_decision": self.decision})
+
+    def matches(self, words: str) -> bool:
+        """Each word must start a word of the entry, so that `left` finds no cleft and `male` no female."""
+        text = folded(f"{self.name} {self.shown_status} {self.reason} {self.cleft} {self.manifest}")
+        return all(
+            re.search(r"(?<![^\W\d_])" * word[0].isalpha() + re.escape(word), text) for word in folded(words).split()
         )
 
     @property
@@ -73,9 +94,31 @@ class Workspace:
         self._timer: asyncio.TimerHandle | None = None
         self._remeasurer = lru_cache(_OPEN_SCANS)(self._prepare)
         self._portrait = lru_cache(_PORTRAITS)(self._draw_portrait)
+        #: When the cohort table that `entries` go with was written.
+        self.tables_time: int | None = None
         if not self.write_tables():
-            for name in self.folder.names():
-                self._note(self.folder.record(name))
+            self._read_again()
+
+    def _time_of_tables(self) -> int | None:
+        with suppress(OSError):
+            return (self.folder.path / COHORT_TABLE).stat().st_mtime_ns
+        return None
+
+    async def catch_up(self) -> None:
+        """With an analysis that has ended meanwhile."""
+        if self._time_of_tables() != self.tables_time:
+            await asyncio.get_running_loop().run_in_executor(self._writer, self._read_again)
+
+    def _read_again(self) -> None:
+        """It writes nothing, so it needs no lock."""
+        time, folder = self._time_of_tables(), OutputFolder(self.folder.path)
+        if time != self.tables_time or not self.entries:
+            folder.is_read_only = True
+            self._keep_only({self._note(record)["scan"] for record in corrected.current_records(folder)})
+            self.tables_time = time
+
+    def _keep_only(self, names: set[str]) -> None:
+        self.entries = {number: entry for number, entry in self.entries.copy().items() if entry.name in names}
 
     def _note(self, record: Record) -> Record:
         if record:
@@ -95,8 +138,7 @@ class Workspace:
 
     def _prepare(self, name: str, anchors: str, *_: object) -> Remeasurer:
         record = self.folder.record(name)
-        base = corrected.uncorrected(self.folder, record, json.loads(anchors), record["source"])
-        return Remeasurer(base, corrected.pipeline_of(record).bundle)
+        return corrected.remeasurer_of(self.folder, record, json.loads(anchors), record["source"])
 
     def remeasurer(self, record: Record, values: corrected.Values) -> Remeasurer:
         anchors = json.dumps(values.get(corrected.ANCHORS))
@@ -122,6 +164,9 @@ class Workspace:
         try:
             with self.folder.locked(0):
                 write_summaries(self.folder, map(self._note, corrected.current_records(self.folder)))
+                self._keep_only(set(self.folder.names()))
+                self.tables_time = self._time_of_tables()
+                write_survey_tables(self.folder)
         except BusyError:
             return False
         except (UsageError, ScanError, OSError) as error:
@@ -136,6 +181,10 @@ class Workspace:
 
     async def refreshed(self, entry: Entry) -> Record:
         return await asyncio.get_running_loop().run_in_executor(self._writer, self.refresh, entry)
+
+    def survey_tables(self) -> tuple[dict[str, tuple[str, Table]], int]:
+        with self.folder.locked():
+            return write_survey_tables(self.folder)
 
     def changed(self) -> None:
         if self._timer:

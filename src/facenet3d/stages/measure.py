@@ -17,8 +17,8 @@ from facenet3d.models.ranker import Ranker
 from facenet3d.ranking.features import rank_features
 from facenet3d.registration.matching import match
 
-# No severity is known more closely than about a point, whatever the landmarks.
-_SEVERITY_SPREAD = 0.5
+#: No severity is known more closely than about a point, whatever the landmarks.
+SEVERITY_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def measure_faces(
     severities = ranker.severity(
         rank_features(plausible_faces(ranked, landmarks.spread), lip_gap, landmarks.cleft_extent)
     )
-    return Measured(asymmetry.grid, features, values, spreads | {"severity": severities.std(0) + _SEVERITY_SPREAD})
+    return Measured(asymmetry.grid, features, values, spreads | {"severity": severities.std(0) + SEVERITY_SPREAD})
 
 
 def asymmetry_map(

@@ -1,58 +1,54 @@
 """`facenet3d compare`: pairs of scans before and after."""
 
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from facenet3d.cohort.corrected import current_record, current_result, is_usable, pipeline_of
+from facenet3d.cohort.corrected import current_result
 from facenet3d.cohort.folder import OutputFolder
+from facenet3d.cohort.kept_models import pipeline_of
 from facenet3d.cohort.records import Record
-from facenet3d.errors import UsageError
 from facenet3d.formats.ply import ply_bytes
-from facenet3d.formats.scans import MESH_SUFFIXES
-from facenet3d.formats.tables import Names, numbers, read_table, rows_bytes
-from facenet3d.measures.catalogue import MEASURES
+from facenet3d.formats.tables import numbers, rows_bytes
+from facenet3d.measures.catalogue import MEASURES, mirrored, with_ratios_for
 from facenet3d.report.pages import render
 from facenet3d.report.pictures import map_picture
+from facenet3d.studies.estimates import Table
 from facenet3d.studies.own_folder import OwnFolder
 from facenet3d.studies.paired import UNSIGNED, changes, paired_means, surgery_tables
+from facenet3d.studies.pairs import Pair, read_pairs
 from facenet3d.studies.surface_change import surface_change
 
-_WHEN = ("before", "after")
 _SCALE_MM = 6
+_TWO_MODELS = "severities of different models are not subtracted: analyse both scans with one"
 
 
-def _pairs(folder: OutputFolder, path: Path) -> list[tuple[str, Record, Record]]:
-    rows, names = read_table(path, ["subject", *_WHEN]), Names(folder.names())
-    if not rows:
-        raise UsageError(f"{path} lists no pair")
-
-    def record(cell: str) -> Record:
-        stem = cell[:-4] if cell.lower().endswith(MESH_SUFFIXES) else cell
-        if not (name := names.meant_by(cell) or names.meant_by(stem)) or not (found := current_record(folder, name)):
-            raise UsageError(f"{path} names the scan {cell!r}, which is not in {folder.path / 'cohort.csv'}")
-        return found
-
-    if not all(row["subject"] for row in rows):
-        raise UsageError(f"{path} has a row without a subject")
-    with folder.locked():
-        return [(row["subject"], record(row["before"]), record(row["after"])) for row in rows]
+def _has_one_model(pair: Pair) -> bool:
+    return pair.before["model_version"] == pair.after["model_version"]
 
 
-def _measures(before: Record, after: Record) -> tuple[dict[str, Any], list[str]]:
-    row, notes = changes(*(each["measures"] | {"severity": each["severity"]} for each in (before, after))), []
-    for when, record in zip(_WHEN, (before, after), strict=True):
-        if not is_usable(record):
-            notes.append(
-                f"{when}: {record.get('workspace_decision') or record['status']}"
-                + f" ({record['reason']})" * bool(record["reason"])
-            )
-    if before["model_version"] != after["model_version"] and row["severity_change"] is not None:
-        row["severity_change"] = None
-        notes.append("severities of different models are not subtracted: analyse both scans with one")
-    return row, notes
+def _changes(pair: Pair, as_right_cleft: bool = False) -> dict[str, float | None]:
+    before, after = (
+        with_ratios_for(each["measures"], each["cleft_side"], pair.cleft_side) | {"severity": each["severity"]}
+        for each in (pair.before, pair.after)
+    )
+    if as_right_cleft and pair.cleft_side == "left":
+        before, after = mirrored(before), mirrored(after)
+    return changes(before, after) | ({} if _has_one_model(pair) else {"severity_change": None})
+
+
+def _tables(counted: list[tuple[Pair, float | None]]) -> list[Table]:
+    rows = [{"subject": pair.subject, "rank": rank} | _changes(pair, as_right_cleft=True) for pair, rank in counted]
+    every = {name: name for name in (*MEASURES, *UNSIGNED)}
+    if len({pair.before["model_version"] for pair, _ in counted if _has_one_model(pair)}) < 2:
+        every["severity"] = "severity"
+    else:
+        print("Severities of different models are not averaged: analyse all the scans with one.", file=sys.stderr)
+    title = "Every measure before and after, as if each unilateral cleft were on the right"
+    return [*surgery_tables(rows), paired_means("all_measures", title, rows, every)]
 
 
 def _surface(folder: OutputFolder, out: OwnFolder, stem: str, before: Record, after: Record) -> dict[str, Any] | str:
@@ -60,7 +56,7 @@ def _surface(folder: OutputFolder, out: OwnFolder, stem: str, before: Record, af
     old, new = (current_result(folder, each) for each in (before, after))
     if not (old.surfaces and new.surfaces and old.mm_per_unit and new.mm_per_unit):
         return "no map: it needs both scans' meshes, in a known unit"
-    bundle = pipeline_of(after).bundle
+    bundle = pipeline_of(folder, after).bundle
     if len({old.template_version, new.template_version, bundle.template_version}) > 1:
         return "no map: the scans have different templates"
     if not (change := surface_change(old, new, bundle.template)):
@@ -88,47 +84,39 @@ def _surface(folder: OutputFolder, out: OwnFolder, stem: str, before: Record, af
 def compare(results: Path, pairs_path: Path, out_path: Path) -> int:
     """1 if a scan of some pair has failed."""
     folder = OutputFolder.existing(results)
-    pairs = _pairs(folder, pairs_path)
+    pairs = read_pairs(folder, pairs_path)
     ranks = numbers(
         results / "cohort.csv",
-        [b["manifest"].get("rank") or a["manifest"].get("rank", "") for _, b, a in pairs],
+        [pair.before["manifest"].get("rank") or pair.after["manifest"].get("rank", "") for pair in pairs],
         whole=True,
     )
     out, rows = OwnFolder(out_path, "compare"), []
-    for number, ((subject, before, after), rank) in enumerate(zip(pairs, ranks, strict=True), 1):
-        measured, notes = _measures(before, after)
+    counted = [(pair, rank) for pair, rank in zip(pairs, ranks, strict=True) if not pair.faults]
+    pairs_of = Counter(pair.subject for pair, _ in counted)
+    for number, (pair, rank) in enumerate(zip(pairs, ranks, strict=True), 1):
+        before, after, notes = pair.before, pair.after, [*pair.faults, *pair.doubts()]
+        if not pair.faults and pairs_of[pair.subject] > 1:
+            notes.append(f"the statistics take the mean of this subject's {pairs_of[pair.subject]} pairs")
+        if not _has_one_model(pair) and None not in (before["severity"], after["severity"]):
+            notes.append(_TWO_MODELS)
         if isinstance(surface := _surface(folder, out, f"pair{number}", before, after), str):
             notes, surface = [*notes, surface], {}
-        # A folder with pseudonyms keeps them here too.
-        subject = subject if before["source"] else before["manifest"].get("subject", f"pair{number}")
-        about = {"subject": subject, "before": before["scan"], "after": after["scan"], "rank": rank}
-        rows.append(
-            about
-            | {"in_statistics": is_usable(before) and is_usable(after), "note": "; ".join(notes)}
-            | measured
-            | surface
-        )
+        about = {"subject": pair.subject, "before": before["scan"], "after": after["scan"], "rank": rank}
+        about |= {"in_statistics": not pair.faults, "note": "; ".join(notes)}
+        rows.append(about | _changes(pair) | {"cleft_side": pair.cleft_side} | surface)
         if notes:
-            print(f"{subject!r}: {rows[-1]['note']}", file=sys.stderr)
+            print(
+                f"Pair {number}, of {pair.subject!r}{', is left out' * bool(pair.faults)}: {about['note']}",
+                file=sys.stderr,
+            )
 
-    counted = [row for row in rows if row["in_statistics"]]
-    # Nor are severities of different models averaged.
-    one_model = (
-        len(
-            {
-                before["model_version"]
-                for (_, before, _), row in zip(pairs, rows, strict=True)
-                if row["in_statistics"] and row["severity_change"] is not None
-            }
-        )
-        < 2
-    )
-    every = {name: name for name in (*MEASURES, *UNSIGNED, *["severity"] * one_model)}
-    tables = [*surgery_tables(counted), paired_means("all_measures", "Every measure before and after", counted, every)]
+    tables = _tables(counted)
     out.write("changes.csv", rows_bytes(rows))
     for table in tables:
         out.write(f"{table.name}.csv", table.csv())
-    out.write("index.html", render("comparison.html", rows=rows, tables=tables, counted=len(counted)))
-    print(f"{len(rows)} pairs, {len(counted)} of them in the statistics")
+    out.write(
+        "index.html", render("comparison.html", rows=rows, tables=tables, counted=len(counted), subjects=len(pairs_of))
+    )
+    print(f"{len(rows)} pairs, {len(counted)} of them in the statistics, of {len(pairs_of)} subjects")
     print(f"Report: {(out_path / 'index.html').resolve().as_uri()}")
-    return int(any(each["status"] == "failed" for _, *records in pairs for each in records))
+    return int(any(each["status"] == "failed" for pair in pairs for each in (pair.before, pair.after)))

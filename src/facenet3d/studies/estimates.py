@@ -1,6 +1,6 @@
-"""Figures with bootstrap intervals over subjects, and tables of them."""
+"""Figures with 95% intervals, and tables of them. The subject is the unit: `n` counts subjects, and not their scans."""
 
-import warnings
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +10,13 @@ from scipy import stats
 
 from facenet3d.formats.tables import table_bytes
 
+Estimate = dict[str, Any]  # value, low, high and n
+Subjects = Sequence[str] | None  # None: each row is a subject of its own
+#: For figures that cannot be negative, such as errors.
+POSITIVE = (0.0, math.inf)
+# With fewer subjects a percentile interval is too narrow, so there is none.
+_FEWEST_FOR_BOOTSTRAP = 30
+_PERMUTATIONS = 9999
 COLUMNS = ("row", "column", "value", "low", "high", "n")
 
 
@@ -29,23 +36,97 @@ def _finite(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def estimate(
-    statistic: Callable[..., Any], *columns: Any, subjects: Sequence[str] | None = None, resamples: int = 1000
-) -> dict[str, Any]:
-    """The statistic of the rows that have all their values, and its 95% percentile interval."""
+def _estimate(value: float, low: float, high: float, subjects: int) -> Estimate:
+    return {"value": _finite(value), "low": _finite(low), "high": _finite(high), "n": subjects}
+
+
+def _whole_rows(columns: Sequence[Any], subjects: Subjects) -> tuple[np.ndarray, np.ndarray]:
+    """The columns without the rows that lack a value, and the number of each row's subject."""
     table = np.array(columns, float).reshape(len(columns), -1)
     whole = np.isfinite(table).all(0)
-    table, names = table[:, whole], np.array(range(len(whole)) if subjects is None else subjects)[whole]
-    groups = [np.flatnonzero(names == name) for name in np.unique(names)]
-    value = low = high = np.nan
-    with warnings.catch_warnings(action="ignore"):  # A resample may be constant.
-        if groups:
-            value = statistic(*table)
-        if len(groups) > 2:
-            draws = np.random.default_rng(0).integers(len(groups), size=(resamples, len(groups)))
-            rows = draws if len(groups) == len(names) else (np.concatenate([groups[k] for k in draw]) for draw in draws)
-            low, high = np.nanquantile([statistic(*table[:, each]) for each in rows], [0.025, 0.975])
-    return {"value": _finite(value), "low": _finite(low), "high": _finite(high), "n": int(whole.sum())}
+    names = np.array(range(len(whole)) if subjects is None else subjects)[whole]
+    return table[:, whole], np.unique(names, return_inverse=True)[1]
+
+
+def subject_means(*columns: Any, subjects: Subjects = None) -> list[np.ndarray]:
+    """Each column's mean for each subject, over the rows that have all their values."""
+    table, owner = _whole_rows(columns, subjects)
+    return [np.bincount(owner, column) / np.bincount(owner) for column in table]
+
+
+def mean_estimate(
+    values: Any, subjects: Subjects = None, limits: tuple[float, float] = (-math.inf, math.inf)
+) -> Estimate:
+    """With Student's t interval, cut to the `limits` that the mean can have."""
+    (means,) = subject_means(values, subjects=subjects)
+    value, count = means.mean() if len(means) else np.nan, len(means)
+    half = stats.t.ppf(0.975, count - 1) * stats.sem(means) if count > 1 and np.ptp(means) else np.nan
+    low, high = np.clip([value - half, value + half], *limits)
+    return _estimate(value, low, high, count)
+
+
+def share_estimate(successes: Any, subjects: Subjects = None) -> Estimate:
+    """With Clopper and Pearson's exact interval, widened to whole subjects where their scans disagree."""
+    (shares,) = subject_means(successes, subjects=subjects)
+    if not len(shares):
+        return _estimate(np.nan, np.nan, np.nan, 0)
+    fewer, more = (
+        stats.binomtest(whole(shares.sum()), len(shares)).proportion_ci() for whole in (math.floor, math.ceil)
+    )
+    return _estimate(shares.mean(), fewer.low, more.high, len(shares))
+
+
+def correlation_estimate(statistic: Callable[..., float], a: Any, b: Any, subjects: Subjects = None) -> Estimate:
+    """Of `pearson`, `spearman` or `kendall`, with Fisher's z interval."""
+    table, owner = _whole_rows((a, b), subjects)
+    count = len(set(owner))
+    if count < 3 or not np.ptp(table, axis=1).all():
+        return _estimate(np.nan, np.nan, np.nan, count)
+    value = statistic(*table)
+    variance, lost = {pearson: (1, 3), spearman: (1 + value**2 / 2, 3), kendall: (0.437, 4)}[statistic]
+    if count <= lost:
+        return _estimate(value, np.nan, np.nan, count)
+    # A few ranks agree perfectly by chance. That counts as half a swap short of perfect, which has a finite z.
+    most = 1 - (1e-12 if statistic is pearson else 2 / (count * (count - 1)))
+    low, high = np.tanh(
+        stats.norm.interval(0.95, np.arctanh(np.clip(value, -most, most)), (variance / (count - lost)) ** 0.5)
+    )
+    return _estimate(value, min(low, value), max(high, value), count)
+
+
+def bootstrap_estimate(statistic: Callable[[np.ndarray], float], count: int, resamples: int) -> Estimate:
+    """A statistic of the subjects whose numbers it is given, with a percentile interval."""
+    low = high = np.nan
+    if count >= _FEWEST_FOR_BOOTSTRAP:
+        draws = np.random.default_rng(0).integers(count, size=(resamples, count))
+        low, high = np.nanquantile([statistic(draw) for draw in draws], [0.025, 0.975])
+    return _estimate(statistic(np.arange(count)), low, high, count)
+
+
+def friedman_p(scores: np.ndarray) -> float | None:
+    """Friedman's test of blocks (N, k), with ties, by permutation. For two methods it is the sign test."""
+    ranks = stats.rankdata(scores, axis=1)
+    ranks = ranks[np.ptp(ranks, axis=1) > 0]
+    if len(scores) < 2 or not len(ranks):
+        return None
+    if ranks.shape[1] == 2:
+        return float(stats.binomtest(int((ranks[:, 0] == 1).sum()), len(ranks)).pvalue)
+    # SciPy takes no single block, and a block of ties changes nothing.
+    ranks = np.vstack([ranks, np.zeros_like(ranks[:1])]) if len(ranks) == 1 else ranks
+
+    def statistic(*methods: np.ndarray, axis: int) -> np.ndarray:
+        return np.square(np.sum(methods, axis)).sum(0)
+
+    test = stats.permutation_test(
+        ranks.T,
+        statistic,
+        permutation_type="samples",
+        alternative="greater",
+        n_resamples=_PERMUTATIONS,
+        batch=500,
+        random_state=0,
+    )
+    return float(test.pvalue)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """`facenet3d landmarks`: the landmarks of a file or of an output folder, in another format."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -61,12 +62,16 @@ def _of_results(path: Path) -> tuple[Specimens, dict[str, str]]:
     from facenet3d.cohort.corrected import current_records
     from facenet3d.cohort.folder import OutputFolder
     from facenet3d.cohort.records import result_of
+    from facenet3d.report.pages import shown_status
 
     folder = OutputFolder.existing(path)
-    with folder.locked():
-        found = [
-            (r["scan"], result_of(r).landmarks, r["space"]) for r in current_records(folder) if r["status"] != "failed"
-        ]
+    found = []
+    with folder.reading():
+        for record in current_records(folder):
+            if (status := shown_status(record)) in ("failed", "excluded"):
+                print(f"{record['scan']!r} is left out: {status}", file=sys.stderr)
+            else:
+                found.append((record["scan"], result_of(record).landmarks, record["space"]))
     return {name: points for name, points, _ in found}, {name: space for name, _, space in found}
 
 

@@ -13,10 +13,10 @@ from facenet3d.cohort.folder import OutputFolder
 from facenet3d.errors import UsageError
 from facenet3d.formats.landmarks.morphometric import tps_bytes
 from facenet3d.formats.ply import ply_bytes
-from facenet3d.formats.tables import rows_bytes
+from facenet3d.formats.tables import folded, rows_bytes
 from facenet3d.geometry.mesh import area_vectors, sum_by, take, vertex_normals
 from facenet3d.measures.catalogue import MEASURES
-from facenet3d.report.pages import render
+from facenet3d.report.pages import render, shown_status
 from facenet3d.report.pictures import map_picture
 from facenet3d.result import Mesh
 from facenet3d.studies import shapes
@@ -38,15 +38,21 @@ class _Cohort:
     known: Tensor  # (S, T)
     faces: Tensor
     width: float
+    left_out: dict[str, str]  # why, by name
 
     @classmethod
     def of(cls, folder: OutputFolder) -> "_Cohort":
-        rows, versions, left_out = [], set(), 0
-        with folder.locked():
+        rows, versions, left_out, first_with = [], set(), dict[str, str](), dict[str, str]()
+        with folder.reading():
             for record in current_records(folder):
                 result = current_result(folder, record) if is_usable(record) and record["mm_per_unit"] else None
                 if not (result and (surfaces := result.surfaces)):
-                    left_out += 1
+                    left_out[record["scan"]] = (
+                        "it lacks meshes or a unit" if is_usable(record) else shown_status(record)
+                    )
+                    continue
+                if (first := first_with.setdefault(record["sha256"], record["scan"])) != record["scan"]:
+                    left_out[record["scan"]] = f"its file is a copy of {first!r}"
                     continue
                 versions.add(result.template_version)
                 known, faces = result.face_landmarks, surfaces.registered.faces
@@ -67,11 +73,8 @@ class _Cohort:
                         surfaces.face_width,
                     )
                 )
-        if left_out:
-            print(
-                f"{left_out} scans are left out: they are neither ok nor accepted, or lack meshes or a unit",
-                file=sys.stderr,
-            )
+        for name, cause in left_out.items():
+            print(f"{name!r} is left out: {cause}", file=sys.stderr)
         if len(rows) < _FEWEST_SCANS:
             raise UsageError(
                 f"morphometrics needs {_FEWEST_SCANS} scans that are ok or accepted, analysed with outputs=all"
@@ -80,18 +83,35 @@ class _Cohort:
             raise UsageError("the scans have different templates: analyse them all with one")
         names, manifests, landmarks, *arrays = map(list, zip(*rows, strict=True))
         table, meshes, flags, widths = (torch.from_numpy(np.stack(each)) for each in arrays)
-        return cls(names, manifests, table, landmarks, meshes, flags, torch.from_numpy(faces), float(widths.mean()))
+        return cls(
+            names, manifests, table, landmarks, meshes, flags, torch.from_numpy(faces), float(widths.mean()), left_out
+        )
+
+    def own_controls(self, group: str | None) -> Tensor:
+        """For each scan of the `group`, the row of its subject's first; -1 for the others. A subject counts once."""
+        first: dict[str | int, int] = {}
+        return torch.tensor(
+            [
+                first.setdefault(folded(row.get("subject", "")) or k, k)
+                if group and folded(row.get("group", "")) == folded(group)
+                else -1
+                for k, row in enumerate(self.manifests)
+            ]
+        )
 
 
 def _number(value: float) -> float | None:
     return round(value, 4) if np.isfinite(value) else None
 
 
-def _write_z_scores(out: OwnFolder, cohort: _Cohort, vertices: Tensor, area: Tensor, is_control: Tensor) -> None:
+def _write_z_scores(out: OwnFolder, cohort: _Cohort, vertices: Tensor, area: Tensor, own_control: Tensor) -> None:
+    is_control = own_control >= 0
     mean = shapes.masked_mean(vertices[is_control], cohort.known[is_control])
     normals = vertex_normals(mean.where(mean.isfinite(), vertices.mean(0)), cohort.faces)
     outward = ((vertices - mean) * normals).sum(2).where(cohort.known, torch.nan)
-    surface, measures = (shapes.z_scores(each, is_control, _FEWEST_CONTROLS - 1) for each in (outward, cohort.measures))
+    surface, measures = (
+        shapes.z_scores(each, own_control, _FEWEST_CONTROLS - 1) for each in (outward, cohort.measures)
+    )
     rows = []
     for name, sheet, z, own, control in zip(
         cohort.names, vertices.numpy(), surface, measures.tolist(), is_control.tolist(), strict=True
@@ -139,13 +159,17 @@ def _write_exports(out: OwnFolder, cohort: _Cohort, vertices: Tensor) -> None:
 
 def write_morphometrics(results: Path, out_path: Path, controls: str | None, keep_size: bool) -> None:
     cohort = _Cohort.of(OutputFolder.existing(results))
-    is_control = torch.tensor(
-        [row.get("group", "").casefold() == (controls or "\0").casefold() for row in cohort.manifests]
-    )
-    if controls and is_control.sum() < _FEWEST_CONTROLS:
+    own_control = cohort.own_controls(controls)
+    control_subjects = len(set(own_control.tolist()) - {-1})
+    if controls and control_subjects < _FEWEST_CONTROLS:
         raise UsageError(
-            f"z-scores need {_FEWEST_CONTROLS} usable scans whose manifest group is {controls!r}, "
-            f"and there are {int(is_control.sum())}"
+            f"z-scores need usable scans of {_FEWEST_CONTROLS} subjects whose manifest group is {controls!r}, "
+            f"and there are {control_subjects}"
+        )
+    if (control_scans := int((own_control >= 0).sum())) > control_subjects:
+        print(
+            f"The {control_scans} control scans are of {control_subjects} subjects: each counts with their first scan",
+            file=sys.stderr,
         )
     out, faces = OwnFolder(out_path, "morphometrics"), cohort.faces
     area = sum_by(
@@ -158,7 +182,8 @@ def write_morphometrics(results: Path, out_path: Path, controls: str | None, kee
     mean, share = shapes.masked_mean(vertices, cohort.known), cohort.known.float().mean(0)
     mean = mean.where(mean.isfinite(), vertices.mean(0))
     normals, mesh = vertex_normals(mean, faces), Mesh(mean.numpy(), faces.numpy())
-    spread = shapes.masked_mean(((vertices - mean) * normals).sum(2, keepdim=True).square(), cohort.known)[:, 0].sqrt()
+    squares = ((vertices - mean) * normals).sum(2).square().where(cohort.known, 0)
+    spread = (squares.sum(0) / (cohort.known.sum(0) - 1)).sqrt()
     sd_mm = spread.where(share >= shapes.COVERED_SHARE, torch.nan).numpy()
     values = {"on_surface": share.numpy() > 0, "share_of_scans": share.numpy(), "sd_mm": sd_mm}
     out.write("mean.ply", ply_bytes(mesh.vertices, mesh.faces, "facenet3d mean face, mm", values))
@@ -198,9 +223,14 @@ def write_morphometrics(results: Path, out_path: Path, controls: str | None, kee
     )
 
     if controls:
-        _write_z_scores(out, cohort, vertices, area, is_control)
+        _write_z_scores(out, cohort, vertices, area, own_control)
     _write_exports(out, cohort, vertices)
-    page = {"count": len(cohort.names), "keep_size": keep_size, "controls": int(is_control.sum())}
+    page = {
+        "count": len(cohort.names),
+        "keep_size": keep_size,
+        "controls": control_subjects,
+        "left_out": cohort.left_out,
+    }
     out.write(
         "index.html",
         render(

@@ -3,19 +3,19 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from scipy.stats import wilcoxon
 
-from facenet3d.studies.estimates import Table, estimate, pearson
+from facenet3d.measures.catalogue import MEASURES, Values
+from facenet3d.studies.estimates import POSITIVE, Table, correlation_estimate, mean_estimate, pearson, subject_means
 
-#: Signed changes cancel between left and right clefts.
-UNSIGNED = {"abs_dp_mm": "dp_mm", "abs_alpha_deg": "alpha_deg"}
+#: The size of each signed measure, which does not cancel between left and right clefts.
+UNSIGNED = {f"abs_{name}": name for name, measure in MEASURES.items() if measure.signed}
 _ASYMMETRY = {"rd_mm": "RD, mm", "ad_deg": "AD, °", "pd_mm": "PD, mm"}
 _NOSE = {"abs_alpha_deg": "|alpha|, °", "abs_dp_mm": "|d_p|, mm", "beta_deg": "Beta, °"}
 Row = Mapping[str, Any]
 
 
-def changes(before: Mapping[str, float | None], after: Mapping[str, float | None]) -> dict[str, float | None]:
+def changes(before: Values, after: Values) -> dict[str, float | None]:
     """`<measure>_before`, `_after` and `_change`, which is after minus before."""
     row: dict[str, float | None] = {}
     for name in (*before, *UNSIGNED):
@@ -30,35 +30,32 @@ def changes(before: Mapping[str, float | None], after: Mapping[str, float | None
     return row
 
 
-def _paired(rows: Sequence[Row], name: str) -> np.ndarray:
-    """Before, after and change of the pairs that have all three; NaN for the others."""
-    values = np.array(
-        [[row[f"{name}_{when}"] for when in ("before", "after", "change")] for row in rows], float
-    ).reshape(-1, 3)
-    return np.where(np.isfinite(values).all(1), values.T, np.nan)
+def _columns(rows: Sequence[Row], name: str) -> list[list[float | None]]:
+    return [[row[f"{name}_{when}"] for row in rows] for when in ("before", "after", "change")]
 
 
 def paired_means(name: str, title: str, rows: Sequence[Row], measures: Mapping[str, str]) -> Table:
+    """A subject with several pairs counts once, with their mean."""
     table, subjects = Table(name, title), [row["subject"] for row in rows]
     for measure, heading in measures.items():
-        values = _paired(rows, measure)
-        for when, column in zip(("Before", "After", "Change"), values, strict=True):
-            table.put(heading, when, estimate(np.mean, column, subjects=subjects))
-        # A subject with several pairs counts once.
-        own = [values[2][np.isfinite(values[2]) & (np.array(subjects) == each)] for each in dict.fromkeys(subjects)]
-        means = [each.mean() for each in own if len(each)]
-        table.put(
-            heading, "Wilcoxon p", {"value": float(wilcoxon(means).pvalue) if np.any(means) else None, "digits": 4}
-        )
+        before, after, change = subject_means(*_columns(rows, measure), subjects=subjects)
+        limits = MEASURES[measure].limits if measure in MEASURES else POSITIVE
+        table.put(heading, "Before", mean_estimate(before, limits=limits))
+        table.put(heading, "After", mean_estimate(after, limits=limits))
+        table.put(heading, "Change", mean_estimate(change))
+        p = float(wilcoxon(change).pvalue) if len(change) > 1 and change.any() else None
+        table.put(heading, "Wilcoxon p", {"value": p, "n": len(change), "digits": 4})
     return table
 
 
 def _correlations(name: str, title: str, rows: Sequence[Row], measures: Mapping[str, str]) -> Table:
-    table, severity = Table(name, title), -np.array([row["rank"] for row in rows], float)
+    table, subjects = Table(name, title), [row["subject"] for row in rows]
     for measure, heading in measures.items():
-        before, after, change = _paired(rows, measure)
+        before, after, change, rank = subject_means(
+            *_columns(rows, measure), [row["rank"] for row in rows], subjects=subjects
+        )
         for when, column in (("Before", before), ("After", after), ("Improvement", -change)):
-            table.put(heading, when, estimate(pearson, column, severity, subjects=[row["subject"] for row in rows]))
+            table.put(heading, when, correlation_estimate(pearson, column, -rank))
     return table
 
 

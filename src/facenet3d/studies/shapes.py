@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
+from scipy import special
 from torch import Tensor
 
 from facenet3d.geometry.transforms import Similarity, procrustes
@@ -13,6 +14,7 @@ COVERED_SHARE = 0.8
 MOST_COMPONENTS = 30
 _ALIGNMENTS, _REFILLS, _REFILL_COMPONENTS = 4, 3, 5
 _SCANS_AT_ONCE = 256
+_LEAST_TAIL = 1e-300
 
 
 def masked_mean(values: Float[Tensor, "S T C"], known: Bool[Tensor, "S T"]) -> Float[Tensor, "T C"]:
@@ -66,11 +68,23 @@ def principal_components(shapes: Float[Tensor, "S T 3"], known: Bool[Tensor, "S 
     return Components(modes, (left * signs * values)[:, :count], values[:count].square() / deviations.square().sum())
 
 
-def z_scores(values: Float[Tensor, "S N"], is_control: Bool[Tensor, " S"], fewest: int) -> Float[Tensor, "S N"]:
-    """NaN is unknown. A control is set against the other controls, so that it is not flattered by its own say."""
-    own = values.isfinite() & is_control[:, None]
-    values = values - values.where(own, torch.nan).nanmean(0)
-    counted = values.where(own, 0)
-    count, total, squares = (each.sum(0) - each for each in (own.float(), counted, counted.square()))
+def z_scores(values: Float[Tensor, "S N"], own_control: Int[Tensor, " S"], fewest: int) -> Float[Tensor, "S N"]:
+    """Each value's place among the controls', as the standard normal deviate of that place. NaN is unknown.
+
+    The place comes from Student's t, so 4.6% of normal values lie beyond 2 however few the controls are.
+    `own_control` is the row that stands for each scan's subject among the controls, or -1. It has no say on that scan.
+    """
+    is_control = own_control == torch.arange(len(values))
+    known = values.isfinite() & is_control[:, None]
+    values = values - values.where(known, torch.nan).nanmean(0)
+    counted = values.where(known, 0)
+    count, total, squares = (
+        each.sum(0) - each[own_control] * (own_control >= 0)[:, None]
+        for each in (known.float(), counted, counted.square())
+    )
     spread = ((squares - total.square() / count) / (count - 1)).sqrt()
-    return ((values - total / count) / spread).where((count >= fewest) & (spread > 1e-6), torch.nan)
+    t = ((values - total / count) / (spread * (1 + 1 / count).sqrt())).where(
+        (count >= fewest) & (spread > 1e-6), torch.nan
+    )
+    tails = special.stdtr((count - 1).double().numpy(), -t.abs().double().numpy()).clip(_LEAST_TAIL)
+    return -t.sign() * torch.from_numpy(special.ndtri(tails)).to(t.dtype)

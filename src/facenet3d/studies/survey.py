@@ -14,8 +14,11 @@ from scipy import stats
 from facenet3d import anatomy
 from facenet3d.cohort import corrected
 from facenet3d.cohort.folder import OutputFolder
+from facenet3d.cohort.written_tables import WrittenTables
 from facenet3d.corrections import Remeasurer
 from facenet3d.extraction.cropping import Crop
+from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.tables import rows_bytes
 from facenet3d.geometry.transforms import Similarity
 from facenet3d.midplane import learning
 from facenet3d.midplane.fitting import PLANE_PAIRS, PLANE_SINGLES, landmark_plane
@@ -23,6 +26,7 @@ from facenet3d.midplane.mirror import mirror_plane
 from facenet3d.pipeline import Pipeline
 from facenet3d.stages.extract import Extracted
 from facenet3d.stages.locate import locate
+from facenet3d.studies.estimates import friedman_p
 
 #: Table 6.3.
 RATINGS = ("Absolute match", "Probably", "Very close", "Slightly off", "Moderately off", "Severely off", "Unacceptable")
@@ -31,6 +35,7 @@ METHODS, SHOWN = ("direct", "mlandmark", "mirror", "alandmark", "learning", "rob
 #: Table 6.7 takes the planes that are farther than this from the reference.
 FAR_DEG = 6.0
 _GROUPS = {"All": None, "Unilateral": "unilateral", "Bilateral": "bilateral", "Control": "none"}
+_TABLES = "workspace/survey_tables"
 Table = list[dict[str, Any]]
 
 
@@ -76,18 +81,22 @@ def blinded_order(rater: str, sha256: str, methods: list[str]) -> list[str]:
     return sorted(methods, key=lambda method: hashlib.sha256(f"{rater}/{sha256}/{method}".encode()).digest())
 
 
-def answers(folder: OutputFolder) -> Table:
-    """A row for each rater, scan and method."""
-    rows, seen = [], set()
+def answers(folder: OutputFolder) -> tuple[Table, int]:
+    """A row for each rater, scan and method; and how many answered scans are left out, since they are excluded."""
+    rows, seen, excluded = [], set(), 0
     for name in folder.names():
-        record = folder.record(name)
+        record = folder.record_or_stand_in(name)
         if not record or not record["sha256"] or record["sha256"] in seen:
             continue
         seen.add(record["sha256"])
         if given := folder.ledger("survey", record["sha256"]).values():
+            work = corrected.work_on(folder, record)
+            if work.get(corrected.DECISION) == "excluded":
+                excluded += 1
+                continue
             planes = folder.ledger("survey_planes", record["sha256"]).values()["planes"]
             reference = next(planes[method] for method in ("direct", "robust", *planes) if method in planes)
-            cleft = corrected.work_on(folder, record).get(corrected.CLEFT, [record["cleft_type"]])[0]
+            cleft = work.get(corrected.CLEFT, [record["cleft_type"]])[0]
             for rater, scores in given.items():
                 for method, score in scores.items():
                     angle = np.degrees(np.arccos(min(1, abs(np.dot(planes[method][:3], reference[:3])))))
@@ -101,7 +110,7 @@ def answers(folder: OutputFolder) -> Table:
                             "angle_deg": float(angle),
                         }
                     )
-    return rows
+    return rows, excluded
 
 
 def _means(rows: Table, score: str) -> Iterator[dict[str, Any]]:
@@ -111,19 +120,6 @@ def _means(rows: Table, score: str) -> Iterator[dict[str, Any]]:
             yield {"Scans": f"{group} ({len({row['scan'] for row in some})})"} | {
                 m: float(np.mean(v)) for m, v in each.items() if v
             }
-
-
-def friedman_p(scores: np.ndarray) -> float | None:
-    """Friedman's test of blocks (N, k), with ties. Unlike SciPy's it takes two methods, as the thesis does."""
-    ranks = stats.rankdata(scores, axis=1)
-    ranks -= ranks.mean(1, keepdims=True)
-    if len(scores) < 2 or not ranks.any():
-        return None
-    return float(
-        stats.chi2.sf(
-            (scores.shape[1] - 1) * np.square(ranks.sum(0)).sum() / np.square(ranks).sum(), scores.shape[1] - 1
-        )
-    )
 
 
 def _friedman(rows: Table) -> Iterator[dict[str, Any]]:
@@ -168,3 +164,19 @@ def survey_tables(rows: Table) -> dict[str, tuple[str, Table]]:
         "table_6_7": (f"Table 6.7: the same for planes over {FAR_DEG:g}° from the reference", list(_reliability(far))),
         "friedman": ("Friedman tests, not adjusted for their number", list(_friedman(rows))),
     }
+
+
+def write_survey_tables(folder: OutputFolder) -> tuple[dict[str, tuple[str, Table]], int]:
+    """Under the folder's lock. Gives the tables, and how many scans are left out of them."""
+    rows, excluded = answers(folder) if (folder.path / "workspace/survey").is_dir() else ([], 0)
+    if not (rows or excluded):
+        return {}, 0
+    tables, written = survey_tables(rows), WrittenTables(folder.path)
+    (folder.path / _TABLES).mkdir(exist_ok=True)
+    contents = {f"{_TABLES}/answers.csv": rows} | {
+        f"{_TABLES}/{name}.csv": table for name, (_, table) in tables.items()
+    }
+    with written.replacing(contents):
+        for name, table in contents.items():
+            write_atomically(folder.path / name, rows_bytes(table))
+    return tables, excluded

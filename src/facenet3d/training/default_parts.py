@@ -95,12 +95,11 @@ def finetune(run: Run) -> None:
     run.fit(
         "finetune", network, LandmarkLesson([site] * len(replay) + replay, validation), start.bundle.version + labels
     )
-    bundle.copy_bundle(run.start, run.model, replace=True)
     bundle.save_part(run.model, "landmarker", network.state_dict())
 
     tuned = finetuning.without_definitions(run.pipeline(run.model, Method()))
     definitions = start.bundle.facts.definitions | finetuning.fit_definitions(finetuning.analysed(tuned, cases))
-    facts = replace(start.bundle.facts, definitions=definitions)
+    facts = replace(bundle.load_facts(run.model), definitions=definitions, calibration=start.bundle.facts.calibration)
     bundle.save_facts(run.model, facts)
     tuned = run.pipeline(run.model, Method())
     bundle.save_facts(run.model, replace(facts, calibration=recalibrated(facts.calibration, score_cases(tuned, tests))))

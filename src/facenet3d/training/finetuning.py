@@ -17,9 +17,11 @@ from facenet3d import anatomy
 from facenet3d.cohort.corrected import current_records, current_result
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.errors import UsageError
-from facenet3d.evaluation.cases import Case, folder_cases
+from facenet3d.evaluation.cases import Case
+from facenet3d.evaluation.labelled_folder import LabelledFolder, label_fault, stray_labels
+from facenet3d.evaluation.reference import ASTRAY, label_misses
 from facenet3d.formats.scans import scan_from_arrays
-from facenet3d.formats.tables import Names, read_table
+from facenet3d.formats.tables import Names, folded, read_table
 from facenet3d.formats.truth import Truth
 from facenet3d.models.facts import Definition
 from facenet3d.pipeline import Pipeline
@@ -30,8 +32,6 @@ from facenet3d.training.examples import network_example
 from facenet3d.training.loop import Batch
 
 _FEWEST_SUBJECTS, _FEWEST_LABELS = 4, 3
-# In face widths. No difference of definitions puts a scan's labels this far off on average.
-_ASTRAY = 0.2
 _EXAMPLES, _MOST_PER_SCAN = 1500, 24
 
 
@@ -65,18 +65,22 @@ def analysed(pipeline: Pipeline, cases: Iterable[Case]) -> list[Labelled]:
         if not result.mm_per_unit:
             print(f"{case.name!r} is left out: {result.reason}")
             continue
-        kept.append(scan := Labelled(case, result))
-        if scan.residuals and (miss := np.linalg.norm(list(scan.residuals.values()), axis=1).mean()) > _ASTRAY:
+        if fault := label_fault(case, result):
+            raise UsageError(f"{case.name!r} cannot be learnt from: {fault}")
+        if stray := stray_labels(case, result):
             raise UsageError(
-                f"the labels of {case.name!r} are {miss * scan.width:.0f} mm from the landmarks found on it: "
-                "check their frame and unit, and that _r is the subject's right"
+                f"{case.name!r} cannot be learnt from: its labels {', '.join(stray)} are far from the scan"
             )
+        if np.mean([*label_misses(result, case.truth.landmarks).values()] or 0) > ASTRAY:
+            print(f"{case.name!r} is left out: the face that was found lies far from its labels")
+            continue
+        kept.append(Labelled(case, result))
     return kept
 
 
 def _corrected_cases(folder: OutputFolder) -> Iterator[Case]:
     """The crop of each scan that someone has corrected or accepted. Accepting vouches for the points left alone."""
-    with folder.locked():
+    with folder.reading():
         records = [
             r for r in current_records(folder) if r.get("workspace_decision", "stamp" in r) in (True, "accepted")
         ]
@@ -84,7 +88,9 @@ def _corrected_cases(folder: OutputFolder) -> Iterator[Case]:
         result = current_result(folder, record)
         vouched = ("corrected", "measured") if "workspace_decision" in record else ("corrected",)
         labels = {n: p for n, p in result.landmarks.items() if p is not None and result.states[n] in vouched}
-        if result.surfaces:
+        if not result.surfaces:
+            print(f"{record['scan']!r} is left out: it has no face, or was analysed with outputs=tables")
+        else:
             crop = scan_from_arrays(result.in_scan_frame(result.surfaces.face.vertices), result.surfaces.face.faces)
             cleft_type = None if result.cleft_type == "undetermined" else result.cleft_type
             yield Case(
@@ -96,7 +102,7 @@ def _corrected_cases(folder: OutputFolder) -> Iterator[Case]:
 
 def labelled_cases(folder: Path | None, results: Path | None) -> list[Case]:
     cases = [
-        *(folder_cases(folder) if folder else ()),
+        *(LabelledFolder(folder) if folder else ()),
         *(_corrected_cases(OutputFolder.existing(results)) if results else ()),
     ]
     return [case for case in cases if case.truth.landmarks]
@@ -112,7 +118,7 @@ def split_by_subject(
         known = {names.meant_by(row["scan"]): row["subject"] for row in read_table(manifest, ["scan", "subject"])}
         if missing := [name for name in subject if not known.get(name)]:
             raise UsageError(f"{manifest} gives no subject for {len(missing)} scans, among them {missing[0]!r}")
-        subject = {name: known[name] for name in subject}
+        subject = {name: folded(known[name]) for name in subject}
     elif not all(case.truth.subject for case in cases):
         print("No manifest was given, so a scan with no known subject counts as a subject of its own.")
     subjects = sorted(set(subject.values()))

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.loggers import WandbLogger
 from numpy.random import Generator
 from PIL.Image import Image
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from facenet3d.errors import UsageError
+from facenet3d.training.local_processes import RelayLogger, relayed_to, strategy_for
 
 Batch = dict[str, Tensor]
 _WARM_UP_SHARE, _DECAY_SHARE = 0.01, 0.6
@@ -111,12 +111,13 @@ class _Learner(LightningModule):
             *(f"{k} {v:.3f}" for k, v in errors.items()),
             flush=True,
         )
-        assert isinstance(self.logger, WandbLogger)
+        assert isinstance(self.logger, RelayLogger)
         if picture:
-            self.logger.log_image("examples", [picture])
+            self.logger.log_metrics({"examples": picture}, self.trainer.fit_loop.epoch_loop.total_batch_idx)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["recipe"] = self.recipe
+        checkpoint.pop("callbacks", None)  # Their state is the checkpoint's own path.
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if checkpoint["recipe"] != self.recipe:
@@ -138,21 +139,23 @@ def fit(
 ) -> None:
     """Trains `network` in place, from the checkpoint in `folder` if there is one."""
     latest = folder / "latest.ckpt"
-    trainer = Trainer(
-        accelerator=device.type,
-        devices=devices if device.index is None else list(range(device.index, device.index + devices)),
-        # Spawned processes run the loop alone. Plain DDP would run the whole command again in each.
-        strategy="ddp_spawn" if devices > 1 else "auto",
-        use_distributed_sampler=False,
-        precision=schedule.precision,  # type: ignore[arg-type]
-        max_epochs=schedule.epochs,
-        reload_dataloaders_every_n_epochs=1,
-        logger=WandbLogger(experiment=run, save_dir=folder),
-        log_every_n_steps=min(50, schedule.steps_per_epoch),
-        callbacks=[ModelCheckpoint(folder, latest.stem, enable_version_counter=False, save_on_train_epoch_end=True)],
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )
     learner = _Learner(network.train(), lesson, schedule, seed, workers, repr((schedule, seed, data_recipe)))
-    trainer.fit(learner, ckpt_path=latest if latest.exists() else None, weights_only=True)
+    with strategy_for(devices) as strategy, relayed_to(run) as logger:
+        trainer = Trainer(
+            accelerator=device.type,
+            devices=devices if device.index is None else list(range(device.index, device.index + devices)),
+            strategy=strategy,
+            use_distributed_sampler=False,
+            precision=schedule.precision,  # type: ignore[arg-type]
+            max_epochs=schedule.epochs,
+            reload_dataloaders_every_n_epochs=1,
+            logger=logger,
+            log_every_n_steps=min(50, schedule.steps_per_epoch),
+            callbacks=[
+                ModelCheckpoint(folder, latest.stem, enable_version_counter=False, save_on_train_epoch_end=True)
+            ],
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        trainer.fit(learner, ckpt_path=latest if latest.exists() else None, weights_only=True)
     network.cpu().eval()

@@ -10,15 +10,16 @@ from torch import Tensor
 
 from facenet3d.cohort.corrected import current_records
 from facenet3d.cohort.folder import OutputFolder
+from facenet3d.cohort.pseudonyms import rater_in
 from facenet3d.cohort.records import Record, result_of
 from facenet3d.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
-from facenet3d.formats.tables import Names, numbers, read_table, rows_bytes
+from facenet3d.formats.tables import Names, folded, numbers, read_table, rows_bytes
 from facenet3d.models import bundle
 from facenet3d.models.ranker import Ranker
 from facenet3d.ranking.features import features_of
 from facenet3d.ranking.rankers import FOLDS, GRID_RANKERS, cross_validated
-from facenet3d.studies.estimates import estimate, kendall, spearman
+from facenet3d.studies.estimates import correlation_estimate, kendall, spearman
 from facenet3d.training.run import Run
 
 _FEWEST_SUBJECTS = 2 * FOLDS
@@ -40,16 +41,15 @@ def _from_workspace(
     folder: OutputFolder, records: list[Record], rater: str | None
 ) -> tuple[list[float | None], str] | None:
     orders = {name: order for name, order in folder.rankings.values().items() if order}
+    rater = rater and rater_in(folder, rater.strip(), list(orders))
     if (rater and rater not in orders) or (not rater and len(orders) > 1):
-        raise UsageError(
-            f"name whose ranking with rater=NAME; the workspace holds those of {', '.join(orders) or 'nobody'}"
-        )
+        choices = " or ".join(f'"rater={name}"' for name in orders)
+        raise UsageError(f"name whose ranking with {choices}" if orders else "the workspace holds no ranking yet")
     if not orders:
         return None
     rater = rater or next(iter(orders))
     place = {sha256: float(k + 1) for k, sha256 in enumerate(orders[rater])}
-    # The same file under two names is ranked once.
-    return [place.pop(record["sha256"], None) for record in records], rater
+    return [place.get(record["sha256"]) for record in records], rater
 
 
 def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
@@ -61,9 +61,11 @@ def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
         run.settings["manifest"],
         run.settings["rater"],
     )
-    with folder.locked():
+    with folder.reading():
         records = list(current_records(folder))
     subjects, source = [""] * len(records), "a table's ranking"
+    if manifest and rater:
+        raise UsageError("name the order with manifest=FILE or with rater=NAME, not both")
     if manifest:
         ranks, subjects = _from_table(records, Path(manifest))
     elif saved := _from_workspace(folder, records, rater and str(rater)):
@@ -73,14 +75,21 @@ def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
             folder.path / "cohort.csv", [record["manifest"].get("rank", "") for record in records], whole=True
         )
 
-    scans, versions = [], set()
+    scans, versions, first_with = [], set(), dict[str, str]()
     for record, rank, subject in zip(records, ranks, subjects, strict=True):
-        if rank is None or record.get("workspace_decision") == "excluded":
+        if rank is None:
+            continue
+        if record.get("workspace_decision") == "excluded":
+            print(f"{record['scan']!r} is left out: it is excluded.")
             continue
         if (features := features_of(result_of(record))) is None:
             print(f"{record['scan']!r} is left out: it has no features. Unless it failed, analyse it again.")
             continue
-        scans.append((record["scan"], subject or record["manifest"].get("subject") or record["scan"], rank, features))
+        if (first := first_with.setdefault(record["sha256"], record["scan"])) != record["scan"]:
+            print(f"{record['scan']!r} is left out: its file is a copy of {first!r}.")
+            continue
+        subject = folded(subject or record["manifest"].get("subject", "")) or record["scan"]
+        scans.append((record["scan"], subject, rank, features))
         versions.add(record["model_version"])
     if len({subject for _, subject, _, _ in scans}) < _FEWEST_SUBJECTS or len({rank for _, _, rank, _ in scans}) < 2:
         raise UsageError(
@@ -95,7 +104,6 @@ def own_ranking(run: Run) -> None:
     scans, source = _ranked(run)
     names, subjects, ranks, rows = zip(*scans, strict=True)
     features, severity, name = torch.stack(rows), -torch.tensor(ranks), run.analysis.method.ranker
-    start = bundle.Bundle.load(run.start, torch.device("cpu"))
     # Going on from a ranker that has seen these scans would flatter the cross-validation.
     unseen = bundle.Bundle.load(bundle.SHIPPED, torch.device("cpu")).ranker
 
@@ -107,14 +115,13 @@ def own_ranking(run: Run) -> None:
         return ranker
 
     held_out = cross_validated(fitted, features, severity, subjects)
-    figures = {each.__name__: estimate(each, held_out, severity, subjects=subjects) for each in (spearman, kendall)}
+    figures = {each.__name__: correlation_estimate(each, held_out, severity, subjects) for each in (spearman, kendall)}
     state = fitted(features, severity).state_dict()
     if name in GRID_RANKERS:
         bundle.save_part(run.model, f"ranker_{name}", state, source)
     else:
-        bundle.copy_bundle(run.start, run.model, replace=True)
         bundle.save_part(run.model, "ranker", state)
-        bundle.save_facts(run.model, replace(start.facts, severity_source=source))
+        bundle.save_facts(run.model, replace(bundle.load_facts(run.model), severity_source=source))
 
     table = [
         {"scan": n, "rank": rank, "held_out_severity": each}

@@ -19,15 +19,13 @@ from facenet3d.training.loop import Batch, Lesson, Schedule, fit
 
 
 class Run:
+    #: The bundle while it is made.
+    model: Path
+
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings, self.seed, self.out = settings, settings["seed"], Path(settings["out"])
-        self.model, self.device = self.out / "model", choose_device(settings["device"])
-        self.analysis = Settings.of(settings)
+        self.device, self.analysis = choose_device(settings["device"]), Settings.of(settings)
         self.start = self.analysis.model or bundle.SHIPPED
-        if self.start.resolve() == self.model.resolve():
-            raise UsageError(
-                f"training would overwrite the bundle that it starts from, {self.start}: name another `out`"
-            )
         if not (isinstance(settings["devices"], int) and settings["devices"] > 0):
             raise UsageError("devices must be a whole number above 0")
 

@@ -9,7 +9,7 @@ from scipy.stats import rankdata
 
 from facenet3d.errors import UsageError
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
-from facenet3d.studies.estimates import Table, estimate
+from facenet3d.studies.estimates import Table, mean_estimate, share_estimate
 from facenet3d.studies.paired import changes, surgery_tables
 
 _GROUPS = {"left": "<", "right": ">", "bilateral": "s", "none": "o"}
@@ -58,11 +58,11 @@ def signs(study: Study) -> Made:
         subjects, *columns = zip(*groups[group], strict=True)
         axes.plot(*np.array(columns, float), _GROUPS[group], label=group, alpha=0.8)
         for heading, column in zip(_SIGNED.values(), columns, strict=True):
-            table.put(group, heading, estimate(np.mean, column, subjects=subjects))
+            table.put(group, heading, mean_estimate(column, subjects))
             table.put(
                 group,
                 f"Share above 0: {heading.partition(',')[0]}",
-                estimate(lambda x: np.mean(x > 0), column, subjects=subjects),
+                share_estimate([None if value is None else value > 0 for value in column], subjects),
             )
     for line in (axes.axhline, axes.axvline):
         line(0, color="0.6", linewidth=0.8)

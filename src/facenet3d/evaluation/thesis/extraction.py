@@ -10,7 +10,7 @@ from facenet3d.evaluation.scores import surface_scores
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
 from facenet3d.result import Result
 from facenet3d.stages.extract import NO_TRIANGLE
-from facenet3d.studies.estimates import Table, estimate
+from facenet3d.studies.estimates import Table, share_estimate
 
 # In face widths: a face is detected when the landmarks are on average this near the true ones.
 _DETECTED = 0.12
@@ -48,6 +48,6 @@ def extraction_steps(study: Study) -> Made:
     for group, scans in groups.items():
         subjects, rows = zip(*scans, strict=True)
         for step in list(rows[0])[pipeline.settings.method.extraction != "thesis" :]:
-            table.put(step, group, estimate(np.mean, [row[step] for row in rows], subjects=subjects))
+            table.put(step, group, share_estimate([row[step] for row in rows], subjects))
         table.put(SECONDS, group, float(np.mean(seconds[group])))
     return [table]

@@ -14,13 +14,13 @@ from facenet3d.evaluation.thesis.region_samples import Samples, point_example
 from facenet3d.evaluation.thesis.study import Made, Study
 from facenet3d.simulation.shards import Shards, joined
 from facenet3d.simulation.subjects import Population
-from facenet3d.studies.estimates import Table, estimate
+from facenet3d.studies.estimates import Table, bootstrap_estimate
 
 _RESAMPLES = 100
 
 
 def _precision(scores: np.ndarray, labels: np.ndarray, scans: np.ndarray) -> float:
-    return mean_average_precision(*(each[scans.astype(int)].reshape(-1, each.shape[-1]) for each in (scores, labels)))
+    return mean_average_precision(*(each[scans].reshape(-1, each.shape[-1]) for each in (scores, labels)))
 
 
 def heads(study: Study) -> Made:
@@ -51,8 +51,6 @@ def heads(study: Study) -> Made:
             table.put(
                 variant,
                 name,
-                estimate(
-                    partial(_precision, each.reshape(labels.shape), labels), range(len(labels)), resamples=_RESAMPLES
-                ),
+                bootstrap_estimate(partial(_precision, each.reshape(labels.shape), labels), len(labels), _RESAMPLES),
             )
     return [table]

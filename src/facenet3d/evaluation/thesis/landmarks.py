@@ -1,7 +1,15 @@
-"""Table 4.1: the distance of each method's landmarks from the true ones."""
+"""Table 4.1: the distance of each method's landmarks from the true ones.
+
+Our `deformable` first fits the template's modes, which the thesis and the baselines do not have. So each registration
+is also run from two starts that all share: the template as the geometric landmarks place it, and after the fit of its
+modes.
+"""
 
 import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,68 +17,127 @@ import torch
 from facenet3d import anatomy
 from facenet3d.baselines.registrars import REGISTRARS
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
+from facenet3d.geometry.closest import Surface
+from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.geometry.transforms import procrustes
 from facenet3d.landmarks.geometric import ON_FACE
 from facenet3d.models.template import Template
+from facenet3d.pipeline import Pipeline
+from facenet3d.registration.allen import register
+from facenet3d.registration.modes import fit_modes
 from facenet3d.result import Mesh, Result
-from facenet3d.studies.estimates import Table, estimate
+from facenet3d.stages.locate import UNKNOWN, face_surface
+from facenet3d.studies.estimates import POSITIVE, Table, mean_estimate
 
 _ROWS = [anatomy.POINTS[k] for k in anatomy.indices("n prn sn al ls sto li sl sbal cph ch gn en ex")]
 _GEOMETRIC = [name for name in _ROWS if anatomy.index(name) in ON_FACE]
+_STARTS = ("without modes", "with modes")
+Found = dict[str, np.ndarray | None]
 
 
-def _by_baseline(name: str, template: Template, geometric: Result) -> dict[str, np.ndarray | None]:
-    """The same template, placed by the same geometric landmarks on the same crop."""
-    if not geometric.surfaces:
-        return {}
-    found = {anatomy.index(n): point for n, point in geometric.face_landmarks.items() if n in anatomy.POINTS}
-    markers, nearest = np.array(list(found.values())), template.point_vertices.cpu().numpy()
-    placed = procrustes(template.points[list(found)].cpu().double(), torch.from_numpy(markers))
-    vertices, points = (placed(each.cpu().double()).numpy() for each in (template.vertices, template.points))
-    moved = REGISTRARS[name](
-        Mesh(vertices, template.faces.cpu().numpy()), geometric.surfaces.face, nearest[list(found)], markers
-    )
-    return dict(zip(anatomy.LANDMARKS, geometric.in_scan_frame(points + (moved - vertices)[nearest]), strict=False))
+@dataclass(frozen=True)
+class _Marked:
+    """The crop and landmarks of `landmarks=geometric`, on the unit face."""
+
+    pipeline: Pipeline
+    result: Result
+    surface: Surface
+    markers: torch.Tensor
+    spread: torch.Tensor
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, result: Result) -> "_Marked":
+        assert result.surfaces is not None
+        template, crop, width = pipeline.bundle.template, result.surfaces.face, result.surfaces.face_width
+        markers, spread = template.points.clone(), torch.full_like(template.points[:, 0], UNKNOWN)
+        for k, radius in zip(ON_FACE, pipeline.models.radii["geometric"], strict=False):
+            if (point := result.face_landmarks.get(anatomy.POINTS[k])) is not None:
+                markers[k], spread[k] = markers.new_tensor(point / width), radius
+        meshes = MeshBatch.pack(
+            [markers.new_tensor(crop.vertices / width)], [torch.from_numpy(crop.faces).to(pipeline.device)]
+        )
+        return cls(pipeline, result, face_surface(meshes), markers[None], spread[None])
+
+    def starts(self) -> dict[str, Template]:
+        """Templates that lie on the crop and have no modes left."""
+        template, found = self.pipeline.bundle.template, self.spread[0] < UNKNOWN
+        placed = procrustes(template.points[found], self.markers[0, found])
+        fit = fit_modes(template, self.surface, self.markers, self.spread)
+        rigid = replace(template, modes=0 * template.modes[:1], point_modes=0 * template.point_modes[:1])
+        shapes = (placed(template.vertices), placed(template.points)), (fit.vertices[0], fit.points[0])
+        return {name: replace(rigid, vertices=v, points=p) for name, (v, p) in zip(_STARTS, shapes, strict=True)}
+
+    def registered(self, method: str, start: Template) -> Found:
+        """The template's landmarks after a registration, each at its closest point of the scan."""
+        assert self.result.surfaces is not None
+        points, width = start.points, self.result.surfaces.face_width
+        if method == "allen":
+            points = register(
+                start, self.surface, self.markers, self.spread, self.pipeline.settings.registration
+            ).points[0]
+        elif method in REGISTRARS:
+            found, nearest = self.spread[0] < UNKNOWN, self.pipeline.bundle.template.point_vertices
+            vertices, markers = (
+                width * each.cpu().double().numpy() for each in (start.vertices, self.markers[0, found])
+            )
+            moved = REGISTRARS[method](
+                Mesh(vertices, start.faces.cpu().numpy()),
+                self.result.surfaces.face,
+                nearest[found].cpu().numpy(),
+                markers,
+            )
+            points = points + points.new_tensor((moved - vertices) / width)[nearest]
+        on_scan = width * self.surface.project(points[None], 12)[0].cpu().double().numpy()
+        return dict(zip(anatomy.LANDMARKS, self.result.in_scan_frame(on_scan), strict=False))
+
+
+def _registrations(
+    pipeline: Pipeline, geometric: Result, methods: list[str]
+) -> Iterator[tuple[str, Callable[[], Found]]]:
+    marked = _Marked.of(pipeline, geometric)
+    for name, start in marked.starts().items():
+        yield from ((f"{method}, {name}", partial(marked.registered, method, start)) for method in methods)
+
+
+def _table(name: str, title: str, scans: dict[str, list[tuple[str, float, list[float]]]]) -> Table:
+    """From each method's subject, seconds and errors on each scan."""
+    table = Table(name, title)
+    for method, rows in scans.items():
+        subjects, seconds, errors = zip(*rows, strict=True)
+        each = np.ma.masked_invalid(errors)
+        groups = {name: [name] for name in _ROWS} | {"The 10 geometric points": _GEOMETRIC}
+        for heading, names in (groups | ({} if method == "geometric" else {"All 20": _ROWS})).items():
+            means = each[:, [_ROWS.index(name) for name in names]].mean(1).filled(np.nan)
+            table.put(heading, method, mean_estimate(means, subjects, POSITIVE))
+        table.put(SECONDS, method, float(np.mean(seconds)))
+    return table
 
 
 def landmark_errors(study: Study) -> Made:
     pipelines = {name: study.pipeline(landmarks=name) for name in ("geometric", "deformable", "network")}
-    baselines, errors, seconds, subjects = study.baselines(list(REGISTRARS)), defaultdict(list), defaultdict(list), []
-    for case in study.cases(norm=100):
-        subjects.append(case.subject)
-        results: dict[str, Result] = {}
-        for method in (*pipelines, *baselines):
-            start = time.perf_counter()
-            if method in pipelines:
-                (results[method],) = pipelines[method]([case.annotated])
-                found = results[method].landmarks
-            else:
-                found = _by_baseline(method, pipelines["geometric"].bundle.template, results["geometric"])
-            seconds[method].append(time.perf_counter() - start)
-            unit, truth = (
-                results["geometric" if method in baselines else method].mm_per_unit or np.nan,
-                case.truth.landmarks,
-            )
-            errors[method].append(
-                [
-                    np.nan if (p := found.get(n)) is None or n not in truth else unit * np.linalg.norm(p - truth[n])
-                    for n in _ROWS
-                ]
-            )
+    registrations = ["no registration", "allen", *study.baselines(list(REGISTRARS))]
+    scans = defaultdict[str, list](list)
 
-    table = Table("table_4_1", "Table 4.1: mean distance from the true landmark, mm")
-    for method, rows in errors.items():
-        each = np.ma.masked_invalid(rows)
-        for name, column in zip(_ROWS, each.T, strict=True):
-            table.put(name, method, estimate(np.mean, column.filled(np.nan), subjects=subjects))
-        for title, names in (("The 10 geometric points", _GEOMETRIC), ("All 20", _ROWS)):
-            if names is _GEOMETRIC or method != "geometric":
-                table.put(
-                    title,
-                    method,
-                    estimate(
-                        np.mean, each[:, [_ROWS.index(n) for n in names]].mean(1).filled(np.nan), subjects=subjects
-                    ),
-                )
-        table.put(SECONDS, method, float(np.mean(seconds[method])))
-    return [table]
+    def note(method: str, start: float, found: Found, unit: float | None) -> None:
+        truth = case.truth.landmarks
+        misses = [
+            np.nan if (p := found.get(n)) is None or n not in truth else np.linalg.norm(p - truth[n]) for n in _ROWS
+        ]
+        scans[method].append(
+            (case.subject, time.perf_counter() - start, (np.array(misses) * (unit or np.nan)).tolist())
+        )
+
+    for case in study.cases(norm=100):
+        results = {}
+        for method, pipeline in pipelines.items():
+            start, (results[method],) = time.perf_counter(), pipeline([case.annotated])
+            note(method, start, results[method].landmarks, results[method].mm_per_unit)
+        if (geometric := results["geometric"]).mm_per_unit:
+            with pipelines["geometric"].computing():
+                for method, run in _registrations(pipelines["geometric"], geometric, registrations):
+                    note(method, time.perf_counter(), run(), geometric.mm_per_unit)
+    whole = {method: scans.pop(method) for method in pipelines}
+    return [
+        _table("table_4_1", "Table 4.1: mean distance from the true landmark, mm", whole),
+        _table("table_4_1_registrations", "Table 4.1, for each registration from the same two starts, mm", scans),
+    ]

@@ -57,7 +57,7 @@ def write_study(study: Study, made: Made, data: str) -> None:
         figure.suptitle(f"{figure.get_suptitle()}\nOn {data}".strip(), fontsize=9)
         figure.savefig(out / f"{name}.png", dpi=110)
     text = "\n\n".join(
-        [f"On {data}. In brackets are 95% bootstrap intervals over subjects.", *(table.markdown() for table in tables)]
+        [f"On {data}. In brackets are 95% intervals over subjects.", *(table.markdown() for table in tables)]
     )
     write_atomically(out / "tables.md", f"{text}\n".encode())
     print(f"{text}\n\nThese are in {out}")

@@ -8,6 +8,7 @@ from facenet3d.evaluation.thesis.study import Study
 from facenet3d.findings import results_of
 from facenet3d.inputs import Centred, Inputs
 from facenet3d.midplane.mirror import mirror_plane
+from facenet3d.pipeline import Pipeline
 from facenet3d.result import Result
 from facenet3d.stages.analysis import conclude
 from facenet3d.stages.extract import UnfitError, extract_faces
@@ -19,10 +20,15 @@ ICP = "icp"
 
 
 class PlaneMethods:
-    def __init__(self, study: Study, methods: list[str]) -> None:
-        self.pipelines = {name: study.pipeline(midplane="mirror" if name == ICP else name) for name in methods}
+    def __init__(self, pipelines: dict[str, Pipeline]) -> None:
+        """They differ only in their plane."""
+        self.pipelines = pipelines
         #: For each method, what its plane alone took on each scan.
-        self.seconds: dict[str, list[float]] = {name: [] for name in methods}
+        self.seconds: dict[str, list[float]] = {name: [] for name in pipelines}
+
+    @classmethod
+    def of(cls, study: Study, methods: list[str]) -> "PlaneMethods":
+        return cls({name: study.pipeline(midplane="mirror" if name == ICP else name) for name in methods})
 
     def __call__(self, case: Case) -> dict[str, Result]:
         """A method that fails, or lacks its labels, is left out."""

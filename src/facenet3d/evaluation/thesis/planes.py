@@ -21,9 +21,10 @@ from facenet3d.midplane import learning
 from facenet3d.midplane.mirror import mirror_plane
 from facenet3d.midplane.plane import Midplane
 from facenet3d.result import Mesh, Plane, Result
-from facenet3d.studies.estimates import Table, estimate
+from facenet3d.studies.estimates import POSITIVE, Table, mean_estimate
 
 _METHODS = ["mlandmark", "mirror", "alandmark", "learning", "learning2011", "robust"]
+_LIMITS = (POSITIVE, (0.0, 1.0))  # of the angle and the F-measure
 _TURNS_DEG = (0, 30, 60, 90)
 # In face widths: a block's place on the cheek, and the ranges of its half side and its height.
 _CHEEK, _HALF_SIDE, _HEIGHT = (0.5, -0.25), (0.08, 0.17), (0.06, 0.25)
@@ -48,7 +49,7 @@ def plane_scores(found: Plane, true: Plane, mesh: Mesh) -> tuple[float, float]:
 def plane_errors(study: Study) -> Made:
     """Where a scan has no true plane, the methods are set against the default pipeline's."""
     methods, default = (
-        PlaneMethods(study, _METHODS + study.baselines([ICP])),
+        PlaneMethods.of(study, _METHODS + study.baselines([ICP])),
         study.pipeline(extraction="network", landmarks="network", midplane="robust"),
     )
     scores, subjects = defaultdict(list), []
@@ -71,8 +72,8 @@ def plane_errors(study: Study) -> Made:
         one_unit=False,
     )
     for name, rows in scores.items():
-        for title, column in zip(("Angle, °", "F-measure"), np.array(rows).T, strict=True):
-            table.put(name, title, estimate(np.mean, column, subjects=subjects))
+        for title, column, limits in zip(("Angle, °", "F-measure"), np.array(rows).T, _LIMITS, strict=True):
+            table.put(name, title, mean_estimate(column, subjects, limits))
         table.put(name, "Share with a plane", float(np.isfinite(rows)[:, 0].mean()))
         table.put(name, SECONDS, float(np.mean(methods.seconds[name] or np.nan)))
     return [table]
@@ -139,8 +140,8 @@ def turned_heads(study: Study) -> Made:
         Table("rotation_f_measure", "Turned heads with cheek blocks: F-measure", 3),
     ]
     for (pose, name), rows in scores.items():
-        for table, column in zip(tables, np.array(rows).T, strict=True):
-            table.put(pose, name, estimate(np.mean, column, subjects=subjects))
+        for table, column, limits in zip(tables, np.array(rows).T, _LIMITS, strict=True):
+            table.put(pose, name, mean_estimate(column, subjects, limits))
     for name, each in seconds.items():
         tables[0].put(SECONDS, name, {"value": float(np.mean(each)), "digits": 2})
     return [*tables]

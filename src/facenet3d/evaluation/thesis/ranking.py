@@ -22,7 +22,7 @@ from facenet3d.ranking.features import features_of
 from facenet3d.ranking.grid_ranker import GridRanker, standard_ranks
 from facenet3d.ranking.rankers import FOLDS, GRID_RANKERS, cross_validated
 from facenet3d.ranking.selection import best_first
-from facenet3d.studies.estimates import Table, estimate, kendall, spearman
+from facenet3d.studies.estimates import Table, correlation_estimate, kendall, spearman
 
 _PLANES = ["mirror", "alandmark", "learning", "mlandmark", "direct"]
 _KINDS = ("RD", "AD", "CD", "ED")
@@ -55,7 +55,7 @@ def _fitted(
 
 def _tables(study: Study, name: str, protocols: dict[str, tuple[str, int, bool]]) -> Iterator[Table]:
     kinds = GRID_RANKERS | {f"{each}, scikit-learn": REGRESSORS[each] for each in study.baselines(list(REGRESSORS))}
-    cohorts = _cohorts(study, PlaneMethods(study, _PLANES))
+    cohorts = _cohorts(study, PlaneMethods.of(study, _PLANES))
     for ending, (title, count, peeks) in protocols.items():
         tables = {
             each: Table(f"{name}{ending}_{each.__name__}", f"{title}: {each.__name__.capitalize()}, {FOLDS} folds")
@@ -71,7 +71,7 @@ def _tables(study: Study, name: str, protocols: dict[str, tuple[str, int, bool]]
                 held_out = cross_validated(partial(_fitted, kind, count, chosen), features, severity, subjects)
                 seconds += (time.perf_counter() - start) / len(features) / len(cohorts)
                 for statistic, table in tables.items():
-                    table.put(plane, ranker, estimate(statistic, held_out, severity, subjects=subjects))
+                    table.put(plane, ranker, correlation_estimate(statistic, held_out, severity, subjects))
             tables[spearman].put(SECONDS, ranker, {"value": seconds, "digits": 4})
         yield from tables.values()
 
@@ -130,7 +130,7 @@ def _on_the_face(template: Template, selections: list[list[int]]) -> Figure:
 
 def top_patches(study: Study) -> Made:
     study.baselines([])
-    methods = PlaneMethods(study, [study.settings.method.midplane])
+    methods = PlaneMethods.of(study, [study.settings.method.midplane])
     ((features, severity, subjects),) = _cohorts(study, methods).values()
     selections = [best_first(features, standard_ranks(severity), count) for count in (5, 10)]
     table = Table(
@@ -142,6 +142,6 @@ def top_patches(study: Study) -> Made:
         table.put(
             f"{_KINDS[kind]}, row {row + 1}, column {column + 1}",
             "Spearman alone",
-            estimate(spearman, features[:, feature], severity, subjects=subjects),
+            correlation_estimate(spearman, features[:, feature], severity, subjects),
         )
     return [table, ("figure_7_3", _on_the_face(next(iter(methods.pipelines.values())).bundle.template, selections))]

@@ -10,7 +10,8 @@ from numpy.random import Generator
 from tqdm import tqdm
 
 from facenet3d.errors import UsageError
-from facenet3d.evaluation.cases import Case, folder_cases, simulated_case
+from facenet3d.evaluation.cases import Case, simulated_case
+from facenet3d.evaluation.labelled_folder import LabelledFolder
 from facenet3d.pipeline import Pipeline
 from facenet3d.settings import Settings
 from facenet3d.simulation.clefts import Cleft
@@ -75,5 +76,5 @@ class Study:
     def cases(self, **make_up: int) -> Iterator[Case]:
         """The labelled folder's; or so many of each group, in proportion if `scans` is set."""
         folder = self.config["folder"]
-        cases = folder_cases(Path(folder), self.settings.method.uses_colour) if folder else self._simulated(make_up)
+        cases = LabelledFolder(Path(folder), self.settings) if folder else self._simulated(make_up)
         return iter(tqdm(cases, self.config["study"], unit="scan"))
