@@ -15,6 +15,7 @@ defaults:
   - _self_
   - experiment: all
 
+model: auto  # the bundle to start from: that which `results` were analysed with, or else, like null, the shipped one
 parts: ???  # see configs/experiment
 out: runs/${hydra:runtime.choices.experiment}  # the same command resumes the run that it finds here
 cache: runs/examples  # simulated examples, shared between runs

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -22,14 +23,14 @@ def chromium():
 
 
 @contextmanager
-def served(folder, environment=None, kill=False):
-    """The address with its token. `kill` ends the server with no chance to tidy up."""
+def served(folder, environment=None, end=signal.SIGTERM):
+    """The address with its token. The signal `end` ends the server."""
     command = [sys.executable, "-m", "facenet3d", "review", folder, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as server:
         try:
             yield re.search(r"http://\S+", server.stdout.readline())[0]
         finally:
-            server.kill() if kill else server.terminate()
+            server.send_signal(end)
 
 
 def centre_of(locator):

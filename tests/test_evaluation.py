@@ -82,10 +82,26 @@ def test_labels_that_are_not_their_scans_are_named_and_left_out(clinic, tmp_path
     for k, points in enumerate(labels):
         shutil.copy(clinic / f"scans/control{k}.ply", folder)
         (folder / f"control{k}.landmarks.csv").write_bytes(landmark_table_bytes(points))
+    for name in ("left1", "left2"):
+        shutil.copy(clinic / f"scans/{name}.ply", folder)
+    left = read_landmarks(clinic / "scans/left1.landmarks.csv", "LPS")
+    (folder / "left1.landmarks.csv").write_bytes(landmark_table_bytes(left | {"sn": left["gn"], "gn": left["sn"]}))
+    (folder / "left2.landmarks.csv").write_text("name,x,y,z\nprn,1..5,2,3\n")
+    (tmp_path / "scans.csv").write_text("my notes")
     figures = evaluate(tmp_path, "experiment=folder", f"folder={folder}")
+    assert [path.read_text() for path in (tmp_path / "edited").iterdir()] == ["my notes"]
     assert figures["scans"] == 1 and figures["landmark_mm"] < 1 and "error:se" not in figures
     left_out, told = json.loads((tmp_path / "figures.json").read_text())["left_out"], capsys.readouterr().err
-    causes = ["out: se", "another frame", "another scan", "other side", "ch_r, ch_l lie on the other side", "no mesh"]
+    causes = [
+        "out: se",
+        "another frame",
+        "another scan",
+        "other side",
+        "ch_r, ch_l lie on the other side",
+        "no mesh",
+        "sn and gn",
+        "not a number",
+    ]
     assert all(
         cause in words and f"{name}." in told for cause, (name, words) in zip(causes, left_out.items(), strict=True)
     )

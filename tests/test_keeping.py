@@ -168,19 +168,17 @@ def test_pseudonyms_keep_dates_paths_and_the_rater_out(scans, own_model, tmp_pat
     assert [word for word in ("2024-03", "Doe_lab", "Jane", "miller", tmp_path.name) if word.encode() in written] == []
 
 
-@pytest.mark.parametrize(
-    ("label", "is_kept"),
-    [
-        *(
-            (date, False)
-            for date in ("5/3/24", "03/24", "5.3.2024", "20240305", "45356", "5 Mar", "5. M\u00e4rz 24", "Mar-24")
-        ),
-        *((label, True) for label in ("preop", "T1", "3-6 months", "1.5 y", "post-op 12m", "1y 6m", "primary 2")),
-    ],
-)
-def test_a_timepoint_passes_with_pseudonyms_unless_it_may_be_a_date(tmp_path, label, is_kept):
-    register = PseudonymRegister(OutputFolder(tmp_path / "out"), tmp_path / "key.csv")
-    assert register.shown_row({"timepoint": label, "rank": "1200"}) == {"timepoint": label * is_kept, "rank": "1200"}
+DATES = ("5/3/24", "03/24", "5.3.2024", "20240305", "45356", "5 Mar", "5. M\u00e4rz 24", "Mar-24", "15.3.", "15-03")
+NAMES = ("M\u00fcller preop", "IvyChen_pre", "chenivy", "Li", "twin of Ivy")
+LABELS = ("preop", "T1", "3-6 months", "1.5 y", "post-op 12m", "1y 6m", "primary 2", "control", "Millard")
+
+
+@pytest.mark.parametrize("label", DATES + NAMES + LABELS)
+def test_a_label_passes_with_pseudonyms_unless_it_may_be_a_date_or_a_name(tmp_path, label):
+    subjects = {"Millard/Zoe Mu\u0308ller_preop": "P1", "Millard/control2": "Ivy Chen", "Millard/3": "Ana Li"}
+    manifest = {scan: {"subject": subject, "timepoint": label, "rank": "1200"} for scan, subject in subjects.items()}
+    shown = PseudonymRegister(OutputFolder(tmp_path / "out"), tmp_path / "key.csv").shown_rows(manifest)
+    assert {(row["timepoint"], row["rank"]) for row in shown.values()} == {(label * (label in LABELS), "1200")}
 
 
 def save_as_a_spreadsheet(path, table, encoding="utf-8-sig"):
@@ -203,9 +201,34 @@ def test_columns_that_are_added_to_the_cohort_table_stay_and_other_edits_are_kep
     assert sorted(path.read_bytes() for path in (out / "edited").iterdir()) == sorted([edited, b"mine"])
     assert capsys.readouterr().err.count("was edited") == 2
 
-    unreadable = save_as_a_spreadsheet(out / "cohort.csv", table, "utf-16")
-    Workspace(out)
-    assert "not carried over" in capsys.readouterr().err and unreadable in everything_in(out / "edited")
+    for encoding, words, cell in (
+        ("cp1252", "accents are lost", "M\ufffdller, both"),
+        ("utf-16", "not carried over", None),
+    ):
+        saved = save_as_a_spreadsheet(out / "cohort.csv", table, encoding)
+        Workspace(out)
+        assert words in capsys.readouterr().err and saved in everything_in(out / "edited")
+        assert cohort(out)["both"].get("Surgeon") == cell
+
+
+def test_added_cells_follow_their_files_and_two_manifest_rows_for_one_scan_are_refused(tmp_path, capsys):
+    (scans := tmp_path / "in").mkdir()
+    for name in "ab":
+        (scans / f"{name}.obj").write_text(name)
+    analyze(scans, out=(out := tmp_path / "out"))
+    save_as_a_spreadsheet(
+        out / "cohort.csv", [row | {"Note": f"-1,{k}"} for k, row in enumerate(rows(out / "cohort.csv"))]
+    )
+    for name, content in ("ab", "ba"):
+        (scans / f"{name}.obj").write_text(content)
+    analyze(scans, out=out)
+    assert [row["Note"] for row in cohort(out).values()] == ["-1,1", "-1,0"]
+
+    (scans / "a.obj").rename(scans / "c.obj")
+    analyze(scans, out=out)
+    assert "renamed, and they keep their names: 'a'" in capsys.readouterr().err
+    (manifest := tmp_path / "m.csv").write_text("scan,group\na,control\nc,cleft\n")
+    assert analyze(scans, "--manifest", manifest, out=out) == 2 and "both mean it" in capsys.readouterr().err
 
 
 def test_undo_keeps_corrected_landmarks_that_someone_has_edited(out):

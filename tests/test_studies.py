@@ -138,6 +138,7 @@ def test_morphometrics_sets_clefts_apart_and_exports_what_it_measured(out, tmp_p
     z = {row["scan"]: row for row in rows(m / "z_scores.csv")}
     lean = {name: float(row["columellar_angle_deg_z"]) for name, row in z.items()}
     assert lean["right1"] < -2.5 < lean["control0"] < 2.5 < lean["left1"]
+    assert min(float(z[name]["nostril_width_ratio_z"]) for name in ("left1", "right1")) > 2
     shares = [float(row["share_of_variance"]) for row in rows(m / "components.csv")]
     assert len(shares) == 9 and shares == sorted(shares, reverse=True) and sum(shares) == pytest.approx(1, abs=0.03)
     assert [each.name for each in read_specimens(m / "geomorph/landmarks.tps")] == list(z)

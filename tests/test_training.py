@@ -11,7 +11,7 @@ import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
-from shapes import cohort, everything_in, rows, train
+from shapes import analyze, cohort, everything_in, rows, train
 
 from facenet3d import Pipeline
 from facenet3d.cohort.folder import OutputFolder
@@ -29,7 +29,7 @@ from facenet3d.training.finder_lesson import FinderLesson
 from facenet3d.training.finetuning import labelled_cases, split_by_subject
 
 
-def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys):
     settings = ["experiment=smoke", "parts=[finder]", "finder.warm_start=false", "finder.schedule.epochs=3"]
     assert train(tmp_path / "whole", *settings) == 0
 
@@ -51,7 +51,9 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
         *(load_file(tmp_path / run / "model/finder.safetensors") for run in ("whole", "stopped"))
     )
     with pytest.raises(SystemExit, match="2"):
+        capsys.readouterr()
         train(tmp_path / "stopped", *settings, "seed=1")
+    assert "Traceback" not in capsys.readouterr().err
 
 
 def test_calibration_scales_each_bound_to_hold_9_times_in_10():
@@ -195,7 +197,7 @@ def test_any_text_is_a_raters_name(name):
     assert compose_config("train", [f"rater={name}", "experiment=ranking", "out=x"])["rater"] == name
 
 
-def test_corrections_feed_finetuning_which_adds_up_with_a_ranking(out, tmp_path):
+def test_corrections_feed_finetuning_which_adds_up_with_a_ranking(out, clinic, tmp_path):
     folder, run = OutputFolder(out), tmp_path / "run"
     for record in (folder.record(f"control{k}") for k in range(5)):
         higher = np.array(record["landmarks"]["n"]["position"]) + 3 * np.array(record["face_from_scan"][1][:3])
@@ -218,6 +220,12 @@ def test_corrections_feed_finetuning_which_adds_up_with_a_ranking(out, tmp_path)
     facts, _, kept_landmarker = trained("experiment=ranking", "rater=CD")
     assert kept_landmarker == landmarker and facts == replace(tuned, severity_source="CD's ranking of 10 scans")
     assert bundle.load_facts(run / "earlier_models/2") == tuned and tmp_path.name.encode() not in everything_in(run)
+
+    # Into another `out`, a ranking goes on from the model that the results were analysed with.
+    assert analyze(clinic / "scans", f"model={run / 'model'}", "outputs=tables", out=out) == 1
+    assert train(tmp_path / "other", "experiment=ranking", f"results={out}", "rater=AB") == 0
+    assert bundle.load_facts(tmp_path / "other/model") == tuned
+    assert (tmp_path / "other/model/landmarker.safetensors").read_bytes() == landmarker
 
 
 @pytest.mark.parametrize("stop", [None, KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])

@@ -45,14 +45,18 @@ def test_a_newly_named_cleft_has_no_width_until_its_lateral_peak_is_placed(pipel
     assert has_no_cleft_measure(both) and both.states["cpl_r"] == "measured"
 
 
-def test_a_scan_that_ends_in_the_lip_says_nothing_of_the_lip(pipeline, results):
-    face, at = results["control"].surfaces.face, results["control"].face_landmarks
-    upper = face.faces[(face.vertices[:, 1] > at["sn"][1] - 4)[face.faces].all(1)]
-    (result,) = pipeline(
-        [Annotated(scan_from_arrays(face.vertices, upper), anchors=[at["ex_r"], at["ex_l"], at["prn"]])]
+@pytest.mark.parametrize("name", ["control", "left_cleft"])
+@pytest.mark.parametrize("part", ["above the lip", "half the lip", "right half"])
+def test_a_scan_that_lacks_part_of_the_lip_names_no_cleft(pipeline, results, name, part):
+    face, at = results[name].surfaces.face, results[name].face_landmarks
+    x, y, _ = face.vertices.T
+    kept = {"above the lip": y > at["sn"][1] + 1, "half the lip": y > at["sn"][1] - 4, "right half": x < 0}[part]
+    scan = scan_from_arrays(face.vertices, face.faces[kept[face.faces].all(1)])
+    (result,) = pipeline([Annotated(scan, anchors=[at["ex_r"], at["ex_l"], at["prn"]])])
+    assert (
+        result.cleft_type == "undetermined" and has_no_cleft_measure(result) and result.measures["cph_cph_mm"] is None
     )
-    assert result.cleft_type == "undetermined" and has_no_cleft_measure(result) and result.measures["sn_ls_mm"] is None
-    assert "could not be determined" in findings_in_words(record_of(result))[0] and result.measures["al_al_mm"] > 20
+    assert "could not be determined" in findings_in_words(record_of(result))[0] and "whole upper lip" in result.reason
 
 
 def test_no_interval_passes_what_its_measure_can_be(pipeline, results):

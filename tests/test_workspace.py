@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import shutil
+import signal
 import socket
 from http.client import HTTPConnection
 from pathlib import Path
@@ -84,7 +85,7 @@ def changing(page, name, action):
 
 def test_corrections_show_at_once_and_outlast_a_kill_and_a_new_analysis(tabs, out, clinic):
     automatic = (out / "scans/control1/result.json").read_bytes()
-    with served(out, kill=True) as address:
+    with served(out, end=signal.SIGKILL) as address:
         assert tabs(address).locator("tbody tr").first.inner_text().startswith("junk")
         page = opened(tabs, address, "control1")
         start = float(measure(page, "dp_mm").inner_text())
@@ -128,7 +129,7 @@ def test_corrections_show_at_once_and_outlast_a_kill_and_a_new_analysis(tabs, ou
 
 
 def test_two_tabs_do_not_overwrite_each_other(tabs, out):
-    with served(out) as address:
+    with served(out, end=signal.SIGHUP) as address:
         one, two = (opened(tabs, address, "control2") for _ in range(2))
         tip = changing(one, "dp_mm", lambda: move(one, "prn", 16))
         move(two, "prn", -16)
@@ -215,7 +216,7 @@ def test_an_order_is_dragged_together_and_kept(tabs, out):
         drag(page, centre_of(tile), (box["x"] + box["width"] - 20, box["y"] + box["height"] - 20))
         expect(page.get_by_text(f"{count} of 10 ranked")).to_be_visible()
 
-    with served(out, kill=True) as address:
+    with served(out, end=signal.SIGKILL) as address:
         page = tabs(address, "ranking")
         page.get_by_label("Your name").fill("A <b>")
         page.get_by_role("button", name="Start").click()
@@ -260,7 +261,7 @@ def test_two_raters_answer_the_blinded_survey_and_get_its_tables(tabs, clinic, t
             expect(page.get_by_role("option")).to_have_count(0)
         page.get_by_role("button", name="Save and next").click()
 
-    with served(out, kill=True) as address:
+    with served(out, end=signal.SIGKILL) as address:
         page = tabs(address, "survey?rater=A")
         page.wait_for_selector("[data-shown]")
         page.get_by_role("button", name="Save and next").click()

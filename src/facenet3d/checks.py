@@ -62,6 +62,7 @@ _LIMITS: dict[str, tuple[float, float, str]] = {
     "strangeness": (0, 0.018, "the template fits this face poorly"),
     "plane_support": (0.25, torch.inf, "too little of both sides of the face matches to fix the mid-facial plane"),
 }
+_SIGNS_OF_CLEFT = ("second_gap", "unnamed_gap", "unnamed_cleft")
 
 
 def landmark_spread(landmarks: Landmarks) -> Float[Tensor, " B"]:
@@ -130,9 +131,11 @@ def face_quality(landmarks: Landmarks, registration: Registration, template: Tem
     }
 
 
-def concerns(figures: dict[str, float]) -> list[str]:
+def concerns(figures: dict[str, float], has_lip: bool = True) -> list[str]:
     """In a clinician's words. A figure that is NaN fails its check; one that the method lacks passes."""
-    return [words for name, (low, high, words) in _LIMITS.items() if not low <= figures.get(name, low) <= high]
+    failed = [name for name, (low, high, _) in _LIMITS.items() if not low <= figures.get(name, low) <= high]
+    words = [_LIMITS[name][2] for name in failed if has_lip or name not in _SIGNS_OF_CLEFT]
+    return words + ["the scan does not hold the whole upper lip, so the cleft's type is not known"] * (not has_lip)
 
 
 def size_concerns(face_width: float, mm_per_unit: float | None, guessed: bool) -> list[str]:
@@ -147,8 +150,9 @@ def size_concerns(face_width: float, mm_per_unit: float | None, guessed: bool) -
     return []
 
 
-def cleft_finding(right: float, left: float) -> tuple[str, str | None]:
+def cleft_finding(figures: dict[str, float]) -> tuple[str, str | None]:
     """Type and side, from the probability of a cleft on each side. That is NaN where nothing is known of the side."""
+    right, left = figures.get("cleft_right", torch.nan), figures.get("cleft_left", torch.nan)
     sides = [side for side, probability in (("right", right), ("left", left)) if probability > CLEFT_PROBABILITY]
     if sides:
         return ("bilateral", None) if len(sides) == 2 else ("unilateral", sides[0])

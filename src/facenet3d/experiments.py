@@ -16,17 +16,16 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from facenet3d.errors import ScanError, UsageError
+from facenet3d.formats.edited import write_report
 from facenet3d.overrides import TEXT_KEYS, key_of, quoted
 
 _WITHHELD = "(withheld)"
 
 
-def _write_settings(out: Path, settings: dict[str, Any]) -> None:
-    shown = settings | {key: _WITHHELD for key in TEXT_KEYS if settings.get(key)}
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "settings.yaml").write_text(
-        OmegaConf.to_yaml(shown | {"executor": settings["executor"]["name"]}), encoding="utf-8"
-    )
+def _write_settings(command: str, settings: dict[str, Any]) -> None:
+    shown = settings | {key: _WITHHELD for key in TEXT_KEYS if settings.get(key) not in (None, "auto")}
+    text = OmegaConf.to_yaml(shown | {"executor": settings["executor"]["name"]})
+    write_report(Path(settings["out"]), command, "settings.yaml", text.encode())
 
 
 def _start_run_of_sweep(settings: dict[str, Any], swept: set[str]) -> None:
@@ -57,7 +56,7 @@ def run_experiment(
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 _start_run_of_sweep(settings, swept)
             task(settings)
-            _write_settings(Path(settings["out"]), settings)
+            _write_settings(config, settings)
         except (UsageError, ScanError, OSError) as error:  # Hydra would print it as a traceback.
             sys.exit(refuse(error))
 

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from facenet3d import anatomy, checks, units
 from facenet3d.inputs import Centred
-from facenet3d.landmarks.network import CLEFT_PROBABILITY
 from facenet3d.measures.catalogue import MEASURES, ON_SURFACE, needed_landmarks
 from facenet3d.models.bundle import Bundle
 from facenet3d.models.ranker import GRID_FEATURES
@@ -20,7 +19,10 @@ from facenet3d.stages.analysis import Analysis
 from facenet3d.stages.measure import Measured
 
 _SEVERITY_LIMITS = (0.0, 100.0)
-_LIP_BORDER = ("ls", "cph_r", "cph_l", "cpl_r", "cpl_l")
+#: A scan's edge would pass for the lip's border. So each point of that needs the scan to reach these.
+_LIP_BORDER = {"ls": {"sto"}} | {
+    f"{name}_{side}": {"sto", f"ac_{side}"} for name in ("cph", "cpl") for side in anatomy.SIDES
+}
 SEVERITY_NEEDS = needed_landmarks("pd_mm") | needed_landmarks("beta_deg")
 
 
@@ -40,7 +42,7 @@ def _finite(value: float) -> float | None:
 
 def _states(names: Sequence[str], on_scan: np.ndarray, spread: np.ndarray, beyond_edge: set[str]) -> dict[str, str]:
     def state(k: int, name: str) -> str:
-        if name in _LIP_BORDER and "sto" in beyond_edge:  # The scan's edge would pass for the border.
+        if beyond_edge & _LIP_BORDER.get(name, set()):
             return "absent"
         if on_scan[k] > 0.5:
             return "measured"
@@ -105,13 +107,6 @@ class _Findings:
     quality: dict[str, float]
     crop: Mesh
 
-    def _cleft(self, known: set[str]) -> tuple[str, str | None]:
-        """A side of the lip that is not on the scan cannot be said to be whole."""
-        sides = {side: self.quality[f"cleft_{side}"] for side in ("right", "left")}
-        return checks.cleft_finding(
-            *(p if p > CLEFT_PROBABILITY or f"cph_{side[0]}" in known else math.nan for side, p in sides.items())
-        )
-
     def result(
         self, bundle: Bundle, names: tuple[str, ...], faces: np.ndarray, stated_mm_per_unit: float | None
     ) -> Result:
@@ -133,7 +128,8 @@ class _Findings:
         beyond = {name for k, name in enumerate(anatomy.LANDMARKS) if arrays["beyond_edge"][k]}
         own = _states(anatomy.LANDMARKS, arrays["own_on_scan"], arrays["own_spread"], beyond)
         known = {name for name, state in own.items() if state != "absent"}
-        cleft_type, cleft_side = self._cleft(known)
+        has_lip = beyond.isdisjoint({*_LIP_BORDER, "sto", "ac_r", "ac_l"})
+        cleft_type, cleft_side = checks.cleft_finding(self.quality if has_lip else {})
         states = _states(names, arrays["on_scan"], spread, beyond)
         if cleft_type == "undetermined":  # Where the lateral peaks lie depends on whether there is a cleft.
             states |= {"cpl_r": "absent", "cpl_l": "absent"}
@@ -141,7 +137,9 @@ class _Findings:
         radii = {n: _finite(bundle.facts.calibration.get(n, 1) * width_mm * spread[k]) for n, k in placed.items()}
         fields = self.figures.fields(bundle, set(placed), known, width_mm, cleft_type)
 
-        concerns = checks.concerns(self.quality) + checks.size_concerns(width, mm_per_unit, stated_mm_per_unit is None)
+        concerns = checks.concerns(self.quality, has_lip) + checks.size_concerns(
+            width, mm_per_unit, stated_mm_per_unit is None
+        )
         if fields["severity"] is None:
             concerns.append("the nose and lip could not be measured")
         repairs = {

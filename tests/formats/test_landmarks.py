@@ -58,7 +58,7 @@ def test_slicers_points_turn_only_when_the_labels_differ(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("mark", [-1, 9999, -999, 0])
+@pytest.mark.parametrize("mark", [-1, 9999, -999.99, 0])
 def test_a_point_that_is_marked_as_missing_is_no_place(tmp_path, kind, mark):
     marked = dict.fromkeys(["t_r", "t_l"], np.full(3, float(mark)))
     np.testing.assert_equal(read_landmarks(written(tmp_path, kind, POINTS | marked), "LPS"), POINTS)
@@ -104,6 +104,15 @@ def test_a_scans_name_in_another_case_or_unicode_form_is_the_same_scan(tmp_path)
     (tmp_path / "landmarks.csv").write_text(table, encoding="utf-8")
     np.testing.assert_equal(Truth.read_beside(tmp_path / "zo\u00eb.obj", "LPS").landmarks, POINTS)
     assert [Truth.read_beside(tmp_path / f"{name}.obj", "LPS").landmarks["n"][0] for name in "aA"] == [1, 4]
+
+
+def test_a_landmark_file_in_another_case_or_unicode_form_is_its_scans_unless_that_has_a_namesake(tmp_path):
+    for name in ("zoe\u0308.obj", "A.obj", "a.obj"):
+        (tmp_path / name).touch()
+    for name in ("Zo\u00eb.Landmarks.CSV", "a.landmarks.csv"):
+        (tmp_path / name).write_text("name,x,y,z\nprn,1,2,3\nn,#N/A,#N/A,#N/A\n")
+    found = [list(Truth.read_beside(tmp_path / f"{name}.obj", "LPS").landmarks) for name in ("zoe\u0308", "a", "A")]
+    assert found == [["prn"], ["prn"], []]
 
 
 def test_the_usual_spellings_and_no_others_are_merged():

@@ -11,7 +11,7 @@ from facenet3d.cohort.corrected import DECISION, work_on
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.manifest import with_manifest
 from facenet3d.cohort.naming import Register
-from facenet3d.cohort.scan_files import RECORD, record_files
+from facenet3d.cohort.scan_files import record_files
 from facenet3d.formats.scans import file_digest
 
 _HASHERS = 4
@@ -25,7 +25,7 @@ def tell_of(names: Sequence[str], words: str) -> None:
 
 
 def compare_files(folder: OutputFolder, register: Register, names: Sequence[str]) -> dict[str, str | None]:
-    """The digest of each file that has a result. If that is of other content, it is set aside.
+    """The digest of each file that the folder knows. A result that is of other content is set aside.
 
     Size and time of change can stay the same when a file is replaced, so each is read.
     """
@@ -34,7 +34,10 @@ def compare_files(folder: OutputFolder, register: Register, names: Sequence[str]
         record = folder.record_or_stand_in(register.shown(name))
         return name, record.get("sha256"), file_digest(Path(register.sources[name])) if record else None
 
-    found = {}
+    found, listed = {}, set(folder.names())
+    names = [
+        name for name in names if register.shown(name) in listed or folder.folder_of(register.shown(name)).exists()
+    ]
     with ThreadPoolExecutor(_HASHERS) as hashers:
         for name, earlier, digest in ahead(hashers, digests, names, 4 * _HASHERS):
             if earlier and digest and earlier != digest:
@@ -59,7 +62,7 @@ def note_missing_files(
         # Unlike Path.exists, this takes a folder that may not be read for one that is away.
         if os.path.exists(source) or not (record := folder.record_or_stand_in(shown)):  # noqa: PTH110
             continue
-        if not (folder.folder_of(shown) / RECORD).exists():
+        if not any(map(Path.is_file, folder.folder_of(shown).glob("*"))):
             folder.remove_corrected(shown)
             register.forget(name)
             forgotten.append(shown)

@@ -15,7 +15,7 @@ from facenet3d.cohort import commits
 from facenet3d.cohort.ledger import Ledger
 from facenet3d.cohort.records import Record, is_whole, stand_in, upgraded
 from facenet3d.cohort.scan_files import MARKUPS, RECORD, SCAN_FILES, Files
-from facenet3d.cohort.written_tables import COHORT_TABLE, LastCohortTable, WrittenTables
+from facenet3d.cohort.written_tables import COHORT_TABLE, LastCohortTable, written_tables
 from facenet3d.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.documents import DamagedError, document_bytes, read_document
@@ -142,7 +142,7 @@ class OutputFolder:
         is_damaged, row = (self.folder_of(name) / RECORD).exists(), last.row(name)
         if not (is_damaged or row):
             return {}
-        added = WrittenTables(self.path).notes.get("added_columns", ())
+        added = written_tables(self.path).notes.get("added_columns", ())
         manifest = {column: row[column] for column in last.other_columns if row.get(column) and column not in added}
         return stand_in(
             name, f"its {RECORD} is {'damaged' if is_damaged else 'missing'}: analyse it again", row, manifest

@@ -72,7 +72,7 @@ def own_model(pipeline: Pipeline) -> dict[str, Any] | None:
     return _own_model(pipeline.settings.config, pipeline.bundle.version, pipeline.bundle.facts.severity_source)
 
 
-def _last_model(folder: OutputFolder) -> tuple[Path, str | None] | None:
+def last_model(folder: OutputFolder) -> tuple[Path, str | None] | None:
     """The user's own bundle that the last run had, and its ranker if that learnt their order."""
     index, places = folder.index(), list[Path]()
     if "model" in index:
@@ -99,7 +99,7 @@ def _last_model(folder: OutputFolder) -> tuple[Path, str | None] | None:
 def with_last_model(folder: OutputFolder, overrides: Sequence[str]) -> list[str]:
     """A run that names no model goes on with the last run's, so that a user's own severities are not lost by a slip."""
     named = set(map(key_of, overrides))
-    if "model" in named or not (last := _last_model(folder)):
+    if "model" in named or not (last := last_model(folder)):
         return list(overrides)
     place, ranker = last
     more = [f"model={place}", *([f"ranker={ranker}"] if ranker and not named & {"ranker", "preset"} else [])]

@@ -79,6 +79,11 @@ def take_rows(
                 f"{scan.path} is named {cells[0]!r} because {scan.name!r} is taken, so the manifest's row "
                 f"{listed[0]!r} could mean either scan: give {cells[0]!r} a row of its own"
             )
+        if others := [cell for cell in sure if manifest[cell] != manifest[sure[0]]]:
+            raise UsageError(
+                f"{scan.path} is named {cells[0]!r} in the results, so the manifest's rows {sure[0]!r} and "
+                f"{others[0]!r} both mean it: keep one of them"
+            )
         taken.append(sure[0] if sure else None)
     return [manifest.pop(cell, {}) if cell else {} for cell in taken]
 

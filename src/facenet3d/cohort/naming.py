@@ -34,6 +34,8 @@ class Register:
         self.folder, stored = folder, folder.index()
         self.sources: dict[str, str] = stored.get("sources", {})
         self.has_pseudonyms: bool = stored.get("pseudonyms", False)
+        #: The names that `assign` has found again under another file name.
+        self.renamed: list[str] = []
 
     def shown(self, name: str) -> str:
         """The name in the output."""
@@ -42,9 +44,9 @@ class Register:
     def shown_source(self, name: str) -> str:
         return self.sources[name]
 
-    def shown_row(self, row: Row) -> Row:
-        """A manifest's row as the output shows it."""
-        return row
+    def shown_rows(self, rows: dict[str, Row]) -> dict[str, Row]:
+        """Each scan's row of the manifest, as the output shows it."""
+        return rows
 
     def cleaned(self, shown_row: Row) -> Row:
         """A row that is in the output already, without what must not stay there."""
@@ -72,6 +74,7 @@ class Register:
         for path, wanted in sorted(newcomers, key=lambda each: each[1] not in self.sources):
             if gone and (earlier := gone.get(file_digest(path))):
                 earlier.remove(name := wanted if wanted in earlier else earlier[0])
+                self.renamed += [name] * (Path(self.sources[name]).name != path.name)
             else:
                 choices = (wanted + (f"-{k}" if k > 1 else "") for k in count(1))
                 taken.add(_folded(name := next(each for each in choices if _folded(each) not in taken)))

@@ -4,10 +4,13 @@ import hashlib
 import re
 import secrets
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from facenet3d.cohort.folder import OutputFolder
+from facenet3d.cohort.identifiers import may_identify, personal_words
 from facenet3d.cohort.manifest import Row
 from facenet3d.cohort.naming import Register
 from facenet3d.cohort.records import Record
@@ -17,15 +20,8 @@ from facenet3d.formats.tables import Names, folded, read_table, table_bytes
 
 #: The manifest's columns that reach the output: checked values, and labels. Any other could identify someone.
 _CHECKED, _LABELS = ("age_days", "recorded_side"), ("sex", "group", "timepoint", "rank")
+_RANK = re.compile(r"\d{1,5}([.,]\d+)?")
 _KEY_COLUMNS = ("pseudonym", "scan", "source", "subject")
-# How the months' names begin in western European languages.
-_MONTH = "jan|ene|f[eé][bv]|m[aä]r|mrt|a[pbv]r|ma[yi]|mei|ju[nli]|a[ou][guû]|ago|sep|o[ck]t|nov|d[eéi][cz]"
-_DATE = re.compile(
-    r"\d{4}"  # a year, a spreadsheet's serial day, or a record number
-    r"|\d+\D+\d+\D+\d|\d/\d|\d\d\.\d\d"  # three numbers, or day and month
-    rf"|(?<![^\W\d_])({_MONTH})[a-z]{{0,6}}[\W_]*\d|\d(st|nd|rd|th)?[\W_]*(of )?({_MONTH})"
-)
-_SHORTEST_NAME = 3
 
 
 def anonymous_source(severity_source: str) -> str:
@@ -64,6 +60,7 @@ class PseudonymRegister(Register):
         if self.sources.keys() - {row["pseudonym"] for row in rows}:
             raise UsageError(f"{key} is not the key of {folder.path}")
         self.key, self.has_pseudonyms, self._withheld = key, True, set[str]()
+        self._may_identify: Callable[[str], bool] = partial(may_identify, personal=())
         self._rows = {row["pseudonym"]: row for row in rows}  # with any columns that someone has added
         # Within the key a scan's name is quoted, so that no spreadsheet habit changes it.
         self._scans = {row["scan"][1:-1]: row["pseudonym"] for row in rows if row["source"]}
@@ -77,12 +74,9 @@ class PseudonymRegister(Register):
     def shown_source(self, name: str) -> str:
         return ""
 
-    def _without_identifiers(self, row: Row, subject: str = "") -> Row:
+    def _without_identifiers(self, row: Row) -> Row:
         def identifies(column: str) -> bool:
-            label = folded(row[column])
-            if column == "rank" and re.fullmatch(r"\d{1,5}([.,]\d+)?", label):
-                return False
-            return bool(_DATE.search(label)) or (len(subject) >= _SHORTEST_NAME and folded(subject) in label)
+            return not (column == "rank" and _RANK.fullmatch(row[column])) and self._may_identify(row[column])
 
         withheld = list(filter(identifies, row.keys() & set(_LABELS)))
         for column in sorted(set(withheld) - self._withheld):
@@ -94,9 +88,15 @@ class PseudonymRegister(Register):
         self._withheld.update(withheld)
         return row | dict.fromkeys(withheld, "")
 
-    def shown_row(self, row: Row) -> Row:
-        shown = {column: value for column, value in row.items() if column in _CHECKED + _LABELS}
-        shown = self._without_identifiers(shown, row.get("subject", ""))
+    def shown_rows(self, rows: dict[str, Row]) -> dict[str, Row]:
+        personal = personal_words({name: row.get("subject", "") for name, row in rows.items()})
+        self._may_identify = cache(partial(may_identify, personal=personal))
+        return {name: self._shown_row(row) for name, row in rows.items()}
+
+    def _shown_row(self, row: Row) -> Row:
+        shown = self._without_identifiers(
+            {column: cell for column, cell in row.items() if column in _CHECKED + _LABELS}
+        )
         if subject := row.get("subject"):
             subject = subject if subject in self._subjects else self._spellings.setdefault(folded(subject), subject)
             shown["subject"] = self._subjects.setdefault(subject, f"subject-{secrets.token_hex(6)}")

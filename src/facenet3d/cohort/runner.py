@@ -49,13 +49,13 @@ class _Run:
         pending, redone, lost = list[Job](), list[str](), list[str]()
         for name, row in rows.items():
             path, shown = Path(self.register.sources[name]), self.register.shown(name)
-            record = self.folder.record_or_stand_in(shown)
+            record = self.folder.record_or_stand_in(shown) if name in digests else {}
             if record and digests[name] and record["sha256"] not in (None, digests[name]):
                 record = {}  # It stands in for the result that was set aside.
             row = self.register.cleaned(record.get("manifest", {})) | row
             job = Job(shown, path, self.register.shown_source(name), row, inputs_digest(self.pipeline, path))
             self._counted.add(shown)
-            if self._still_holds(record, job, digests[name]):
+            if self._still_holds(record, job, digests.get(name)):
                 present = {key: value for key, value in record.items() if key != "file_gone"}
                 if (updated := with_manifest(present | {"source": job.source}, row)) != record:
                     self.folder.write(shown, record_files(updated), whole=False)
@@ -81,7 +81,7 @@ class _Run:
             tqdm.write(f"{done.job.name!r}: {done.status}: {reason}", sys.stderr)
 
     def _noting(self, records: Iterator[Record]) -> Iterator[Record]:
-        first_with, copies, lost = dict[str, str](), [], []
+        first_with, copies, lost, of_other_models = dict[str, str](), [], [], []
         for record in records:
             if (name := record["scan"]) in self._counted:
                 self.counts[shown_status(record)] += 1
@@ -89,7 +89,10 @@ class _Run:
                 lost.append(name)
             elif record["status"] != "failed" and (first := first_with.setdefault(record["sha256"], name)) != name:
                 copies.append(f"{name} = {first}")
+            if record["severity"] is not None and record["model_version"] != self.pipeline.bundle.version:
+                of_other_models.append(name)
             yield record
+        tell_of(of_other_models, "Of another model than this run's, so their severities do not compare with the others")
         tell_of(copies, "Copies of one file, each with a row of its own")
         tell_of(lost, "Listed as failed until they are analysed again, since their results are damaged or missing")
 
@@ -111,9 +114,8 @@ def analyze_cohort(
         names = register.assign(
             [(scan.path, scan.name) for scan in scans], lambda name: folder.record_or_stand_in(name).get("sha256") or ""
         )
-        rows = dict(
-            zip(names, map(register.shown_row, take_rows(manifest, scans, names, register.sources)), strict=True)
-        )
+        rows = register.shown_rows(dict(zip(names, take_rows(manifest, scans, names, register.sources), strict=True)))
+        tell_of(list(map(register.shown, register.renamed)), "Their files were renamed, and they keep their names")
         tell_of(list(manifest), f"{len(manifest)} manifest rows name no scan of this run")
         digests = compare_files(folder, register, names)
         note_missing_files(folder, register, names, paths)

@@ -8,22 +8,23 @@ from typing import Any
 
 from facenet3d.cohort import records
 from facenet3d.cohort.folder import SUMMARIES, TABLES, OutputFolder
-from facenet3d.cohort.written_tables import COHORT_TABLE, LastCohortTable, WrittenTables
+from facenet3d.cohort.written_tables import COHORT_TABLE, LastCohortTable, written_tables
 from facenet3d.formats.atomic import replacing
+from facenet3d.formats.edited import WrittenFiles
 from facenet3d.formats.tables import TableWriter
 from facenet3d.report.pages import CohortPage
 
 
 def _with_added_columns(
-    folder: OutputFolder, written: WrittenTables, rows: Iterable[dict[str, Any]], of_manifest: list[str]
+    folder: OutputFolder, written: WrittenFiles, rows: Iterable[dict[str, Any]], of_manifest: list[str]
 ) -> tuple[list[str], Iterable[dict[str, Any]]]:
     """The columns that someone has added to the cohort table, and the new rows with their cells."""
     added = list[str]()
     if written.notes.get("added_columns") or not written.is_as_written(COHORT_TABLE):
         last = LastCohortTable(folder.path, folder.names())
         added = [name for name in last.other_columns if name not in written.notes.get("manifest_columns", of_manifest)]
-        if last.problem:
-            print(f"Columns that were added to the cohort table are not carried over: {last.problem}", file=sys.stderr)
+        if last.problem and not written.is_as_written(COHORT_TABLE):
+            print(f"{last.problem}. To mend that, save its copy in edited/ over it as 'CSV UTF-8'.", file=sys.stderr)
         if COHORT_TABLE not in written.digests and (added or last.problem):
             written.keep_copy(COHORT_TABLE)
         rows = (row | {c: cell for c, cell in last.cells(row, added).items() if not row.get(c)} for row in rows)
@@ -35,7 +36,7 @@ def write_summaries(folder: OutputFolder, every: Iterable[records.Record]) -> No
     """Under the folder's lock."""
     cohort, landmarks, measures, index = (replacing(folder.path / name, text=True) for name in SUMMARIES)
     with (
-        (written := WrittenTables(folder.path)).replacing(TABLES),
+        (written := written_tables(folder.path)).replacing(TABLES),
         cohort as cohort_file,
         landmarks as landmark_file,
         measures as measure_file,

@@ -10,7 +10,7 @@ from scipy import stats
 
 from facenet3d.errors import UsageError
 from facenet3d.evaluation.scores import Row
-from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.edited import write_report
 from facenet3d.formats.tables import table_bytes
 from facenet3d.measures.catalogue import MEASURES
 from facenet3d.report.pages import agreement_page
@@ -35,7 +35,8 @@ def intraclass_correlation(ratings: np.ndarray) -> tuple[float, float, float]:
         low, high = stats.f.ppf(0.975, n - 1, freedom), 1 / stats.f.ppf(0.975, freedom, n - 1)
         rest = k * raters + (k * n - k - n) * error
         low, high = (n * (subjects - f * error) / (f * rest + n * subjects) for f in (low, high))
-    return float(icc), float(low), float(high)
+    icc, low, high = np.clip([icc, low, high], -1, 1).tolist()
+    return icc, low, high
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Agreement:
         differences = pairs[:, 0] - pairs[:, 1]
         bias, deviation = float(differences.mean()), differences.std(ddof=1)
         reach = float(stats.t.ppf(0.975, subjects - 1) * deviation * (1 + 1 / subjects) ** 0.5)
-        return cls(measure, len(pairs), *intraclass_correlation(pairs), bias, bias - reach, bias + reach)
+        icc, low, high = intraclass_correlation(pairs) if subjects >= _FEWEST_SCANS else (np.nan,) * 3
+        return cls(measure, len(pairs), icc, low, high, bias, bias - reach, bias + reach)
 
 
 def _bland_altman(agreement: Agreement, pairs: np.ndarray, path: Path) -> None:
@@ -70,7 +72,7 @@ def _bland_altman(agreement: Agreement, pairs: np.ndarray, path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
-def write_agreement(rows: Sequence[Row], out: Path) -> dict[str, float]:
+def write_agreement(rows: Sequence[Row], out: Path, left_out: dict[str, str]) -> dict[str, float]:
     """Writes `agreement.csv`, a plot for each measure and `agreement.html`, and gives each ICC."""
     found = []
     (out / "bland_altman").mkdir(parents=True, exist_ok=True)
@@ -85,6 +87,6 @@ def write_agreement(rows: Sequence[Row], out: Path) -> dict[str, float]:
     if not found:
         raise UsageError(f"no measure has its landmarks labelled on {_FEWEST_SCANS} or more scans")
     table = [{key: None if value != value else value for key, value in asdict(each).items()} for each in found]
-    write_atomically(out / "agreement.csv", table_bytes(list(table[0]), table))
-    write_atomically(out / "agreement.html", agreement_page(table, [row["status"] for row in rows]))
+    write_report(out, "evaluate", "agreement.csv", table_bytes(list(table[0]), table))
+    write_report(out, "evaluate", "agreement.html", agreement_page(table, [row["status"] for row in rows], left_out))
     return {f"icc:{each.measure}": each.icc for each in found if np.isfinite(each.icc)}

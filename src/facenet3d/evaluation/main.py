@@ -22,7 +22,7 @@ from facenet3d.evaluation.summary import summarise
 from facenet3d.evaluation.thesis import descriptors, extraction, heads, landmarks, planes, ranking
 from facenet3d.evaluation.thesis.output import write_study
 from facenet3d.evaluation.thesis.study import Study
-from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.edited import write_report
 from facenet3d.formats.tables import rows_bytes
 from facenet3d.pipeline import Pipeline
 from facenet3d.settings import Settings
@@ -80,7 +80,7 @@ def _study(settings: dict[str, Any], pipeline: Pipeline, cases: Iterable[Case]) 
     rows = score_cases(pipeline, cases)
     for name, note in {row["scan"]: row["note"] for row in rows if "note" in row and settings["folder"]}.items():
         print(f"{name!r}: {note}", file=sys.stderr)
-    return rows, summarise(rows) | (write_agreement(rows, Path(settings["out"])) if study == "agreement" else {})
+    return rows, summarise(rows)
 
 
 def evaluate(settings: dict[str, Any]) -> None:
@@ -94,17 +94,18 @@ def evaluate(settings: dict[str, Any]) -> None:
     data, cases = _data(settings), _cases(settings)
     rows, figures = _study(settings, pipeline, cases)
 
-    out = Path(settings["out"])
-    out.mkdir(parents=True, exist_ok=True)
-    write_atomically(out / "scans.csv", rows_bytes(rows))
+    out, left_out = Path(settings["out"]), cases.left_out if isinstance(cases, LabelledFolder) else {}
+    if settings["study"] == "agreement":
+        figures |= write_agreement(rows, out, left_out | {row["scan"]: row["note"] for row in rows if "note" in row})
+    write_report(out, "evaluate", "scans.csv", rows_bytes(rows))
     report = {
         "study": settings["study"],
         "data": data,
         "model_version": pipeline.bundle.version,
         "figures": figures,
-        "left_out": cases.left_out if isinstance(cases, LabelledFolder) else {},
+        "left_out": left_out,
     }
-    write_atomically(out / "figures.json", json.dumps(report, indent=1).encode())
+    write_report(out, "evaluate", "figures.json", json.dumps(report, indent=1).encode())
     print(f"Study {settings['study']} of model {pipeline.bundle.version} on {data}")
     print(*(f"  {name:36}{value:8.4g}" for name, value in figures.items() if ":" not in name), sep="\n")
     print(f"These, and the figures of each landmark and measure, are in {out}")

@@ -122,7 +122,8 @@ def surface_scores(result: Result, dense: dict[str, np.ndarray], mm_per_unit: fl
         if "correspondence" in dense:
             true = result.in_face_frame(dense["correspondence"])
             miss = np.linalg.norm(true - surfaces.registered.vertices, axis=1)
-            row["correspondence_mm"] = miss[distances_to(surfaces.face, true) < BARE_MM].mean()
+            if (bare := distances_to(surfaces.face, true) < BARE_MM).any():
+                row["correspondence_mm"] = miss[bare].mean()
     if "triangle_parts" in dense:
         centres, areas, parts = (dense[f"triangle_{name}"] for name in ("centres", "areas", "parts"))
         row |= _crop_scores(surfaces, result.in_face_frame(centres), areas * mm_per_unit**2, parts)

@@ -32,7 +32,7 @@ _MEANS = (
 
 
 def values_of(rows: Sequence[Row], column: str) -> list[float]:
-    return [row[column] for row in rows if row.get(column) is not None]
+    return [row[column] for row in rows if row.get(column) is not None and not np.isnan(row[column])]
 
 
 def mean_of(rows: Sequence[Row], column: str) -> float | None:

@@ -14,18 +14,18 @@ from facenet3d.errors import UsageError
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-MISSING = ("", "na", "n/a", "nan", "unknown")
+MISSING = ("", "na", "n/a", "#n/a", "nan", "unknown", ".", "-")
 # A title and notes may stand above the header.
 _HEADER_WITHIN = 30
 _LARGEST_BYTES = 2**29
 Rows = list[list[str]]
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     try:
         if path.stat().st_size > _LARGEST_BYTES:
             raise UsageError(f"{path} is larger than the limit of {_LARGEST_BYTES // 2**20} MB")
-        return path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig", errors=errors)
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text: save it as 'CSV UTF-8' or as xlsx") from error
     except OSError as error:
@@ -56,7 +56,7 @@ def _split(lines: list[str]) -> Rows:
     return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
 
 
-def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Rows:
+def read_rows(path: Path, is_header: Callable[[list[str]], bool], errors: str = "strict") -> Rows:
     """The rows that are not blank, as text, from the first that is a header. None is no rows."""
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         found = [
@@ -67,7 +67,7 @@ def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> Rows:
             raise UsageError(f"{path} has more than one sheet with such a table: save the one that is meant alone")
         rows = max(found, key=len, default=[])
     else:
-        lines = io.StringIO(read_text(path)).readlines()
+        lines = io.StringIO(read_text(path, errors)).readlines()
         try:
             start = next((k for k, line in enumerate(lines[:_HEADER_WITHIN]) if is_header(_split([line])[0])), None)
             rows = [] if start is None else _split([*lines[start:], "\n"])
@@ -90,9 +90,11 @@ def as_records(path: Path, header: list[str], rows: Rows) -> list[dict[str, str]
     return [{name: cell for name, cell in zip(header, row + [""] * len(header), strict=False) if name} for row in rows]
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[dict[str, str]]:
-    """The named columns are also known as `Age Days` and the like."""
-    if not (rows := read_rows(path, lambda row: set(required) <= set(map(_plain, row)))):
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), errors: str = "strict"
+) -> list[dict[str, str]]:
+    """The named columns are also known as `Age Days` and the like. `errors` is as in `bytes.decode`."""
+    if not (rows := read_rows(path, lambda row: set(required) <= set(map(_plain, row)), errors)):
         raise UsageError(f"{path} has no column named {', '.join(required)}" + ", in one row" * (len(required) > 1))
     return as_records(
         path, [_plain(name) if _plain(name) in (*required, *optional) else name for name in rows[0]], rows[1:]
@@ -150,7 +152,7 @@ class Names:
 
 def _cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(value):
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(value.replace(",", ".")):
         return "'" + value
     return value
 

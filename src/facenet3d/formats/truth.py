@@ -15,7 +15,7 @@ from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.landmarks.files import named_points, read_landmarks, read_specimens
 from facenet3d.formats.landmarks.names import Points
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
-from facenet3d.formats.tables import Names, numbers, read_table
+from facenet3d.formats.tables import Names, folded, numbers, read_table
 from facenet3d.result import PLANE_COLUMNS, Plane
 
 #: One row a scan, with `scan` and any of these columns.
@@ -83,10 +83,32 @@ def _entries_above(
                 yield path, entries[name]
 
 
-def _landmarks_of(scan: Path, space: str) -> Points:
+@lru_cache(maxsize=8)
+def _spellings(folder: Path, stamp: int) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        names[folded(path.name)].append(path.name)
+    return dict(names)
+
+
+def _landmark_file(scan: Path) -> Path | None:
+    """Its name may be in another letter case or Unicode form, unless another scan's is too."""
+    spellings = _spellings(scan.parent.absolute(), scan.parent.stat().st_mtime_ns)
+    has_namesake = len(spellings.get(folded(scan.name), ())) > 1
     for ending in LANDMARK_ENDINGS:
-        for path in filter(Path.is_file, (scan.with_name(scan.stem + each) for each in (ending, ending.upper()))):
-            return read_landmarks(path, space)
+        alike = [
+            name
+            for name in spellings.get(folded(scan.stem + ending), ())
+            if name.startswith(scan.stem) or not has_namesake
+        ]
+        for path in filter(Path.is_file, map(scan.with_name, [scan.stem + ending, *alike])):
+            return path
+    return None
+
+
+def _landmarks_of(scan: Path, space: str) -> Points:
+    if own := _landmark_file(scan):
+        return read_landmarks(own, space)
     for path, (specimen, *others) in _entries_above(scan, _LANDMARK_TABLES, _specimens):
         if others:
             raise UsageError(f"{path} lists {specimen.name!r} more than once")

@@ -130,5 +130,5 @@ class CohortPage:
         )
 
 
-def agreement_page(rows: Sequence[Mapping[str, Any]], statuses: Sequence[str]) -> bytes:
-    return render("agreement.html", rows=rows, counts=Counter(statuses))
+def agreement_page(rows: Sequence[Mapping[str, Any]], statuses: Sequence[str], left_out: Mapping[str, str]) -> bytes:
+    return render("agreement.html", rows=rows, counts=Counter(statuses), left_out=left_out)

@@ -38,7 +38,12 @@ def telling_errors() -> Iterator[None]:
     try:
         yield
     except (UsageError, ScanError, OSError) as error:
-        ui.notify(str(error), type="warning", multi_line=True, timeout=8000)
+        words = (
+            f"That was not done, since the folder cannot be used: {error.strerror}"
+            if isinstance(error, OSError)
+            else str(error)
+        )
+        ui.notify(words, type="warning", multi_line=True, timeout=8000)
 
 
 def ask_rater(address: str, known: list[str], purpose: str) -> None:

@@ -143,6 +143,8 @@ def serve(folder: Path, port: int, open_browser: bool) -> None:
     if open_browser:
         webbrowser.open(address)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    if hasattr(signal, "SIGHUP"):  # The terminal is closed.
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         config = uvicorn.Config(
             Guard(site, token, port), log_level="warning", proxy_headers=False, timeout_graceful_shutdown=1

@@ -156,7 +156,7 @@ async def results_page(workspace: Workspace) -> None:
     frame("Survey results")
     with ui.column().classes("p-4 w-full"):
         try:
-            tables, excluded = await workspace.compute(workspace.survey_tables)
+            tables, excluded = await workspace.survey_tables()
         except (UsageError, OSError) as error:
             ui.label(f"The tables cannot be brought up to date: {error}.")
             return

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from facenet3d.cohort import corrected
-from facenet3d.cohort.folder import BusyError, OutputFolder
+from facenet3d.cohort.folder import BusyError, OutputFolder, ReadOnlyError
 from facenet3d.cohort.records import Record
 from facenet3d.cohort.summaries import write_summaries
 from facenet3d.cohort.written_tables import COHORT_TABLE
@@ -73,7 +73,8 @@ class Entry:
 
     def matches(self, words: str) -> bool:
         """Each word must start a word of the entry, so that `left` finds no cleft and `male` no female."""
-        text = folded(f"{self.name} {self.shown_status} {self.reason} {self.cleft} {self.manifest}")
+        corrected = self.corrections and f"corrected: {self.corrections}"
+        text = folded(f"{self.name} {self.shown_status} {self.reason} {self.cleft} {self.manifest} {corrected}")
         return all(
             re.search(r"(?<![^\W\d_])" * word[0].isalpha() + re.escape(word), text) for word in folded(words).split()
         )
@@ -169,6 +170,9 @@ class Workspace:
                 write_survey_tables(self.folder)
         except BusyError:
             return False
+        except ReadOnlyError as error:
+            print(f"facenet3d: {error}. You can look at the scans, but nothing can be saved.", file=sys.stderr)
+            return False
         except (UsageError, ScanError, OSError) as error:
             print(f"facenet3d: the work is saved, but the tables could not be written: {error}", file=sys.stderr)
             return False
@@ -182,9 +186,12 @@ class Workspace:
     async def refreshed(self, entry: Entry) -> Record:
         return await asyncio.get_running_loop().run_in_executor(self._writer, self.refresh, entry)
 
-    def survey_tables(self) -> tuple[dict[str, tuple[str, Table]], int]:
-        with self.folder.locked():
-            return write_survey_tables(self.folder)
+    async def survey_tables(self) -> tuple[dict[str, tuple[str, Table]], int]:
+        def written() -> tuple[dict[str, tuple[str, Table]], int]:
+            with self.folder.locked():
+                return write_survey_tables(self.folder)
+
+        return await asyncio.get_running_loop().run_in_executor(self._writer, written)
 
     def changed(self) -> None:
         if self._timer:

@@ -15,7 +15,7 @@ from facenet3d.formats.landmarks.morphometric import tps_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.tables import folded, rows_bytes
 from facenet3d.geometry.mesh import area_vectors, sum_by, take, vertex_normals
-from facenet3d.measures.catalogue import MEASURES
+from facenet3d.measures.catalogue import MEASURES, with_ratios_for
 from facenet3d.report.pages import render, shown_status
 from facenet3d.report.pictures import map_picture
 from facenet3d.result import Mesh
@@ -26,6 +26,7 @@ from facenet3d.studies.own_folder import OwnFolder
 _FEWEST_SCANS, _FEWEST_CONTROLS = 3, 5
 _COMPONENTS_SHOWN, _SEMILANDMARK_STRIDE = 5, 14
 _Z_SCALE = 4
+_SIDE_RATIOS = [k for k, measure in enumerate(MEASURES.values()) if measure.is_side_ratio]
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class _Cohort:
     known: Tensor  # (S, T)
     faces: Tensor
     width: float
+    is_right_cleft: Tensor  # (S,)
     left_out: dict[str, str]  # why, by name
 
     @classmethod
     def of(cls, folder: OutputFolder) -> "_Cohort":
         rows, versions, left_out, first_with = [], set(), dict[str, str](), dict[str, str]()
+        is_right = []
         with folder.reading():
             for record in current_records(folder):
                 result = current_result(folder, record) if is_usable(record) and record["mm_per_unit"] else None
@@ -60,7 +63,11 @@ class _Cohort:
                     name: known[name] if state in ("measured", "corrected") else None
                     for name, state in result.states.items()
                 }
-                measures = np.array([result.measures[name] for name in MEASURES], float)
+                # Ratios are left over right in every scan, as logarithms, so that turning one over changes its sign.
+                values = with_ratios_for(result.measures, result.cleft_side, None)
+                measures = np.array([values[name] for name in MEASURES], float)
+                measures[_SIDE_RATIOS] = np.log(measures[_SIDE_RATIOS])
+                is_right.append(result.cleft_side == "right")
                 vertices = surfaces.registered.vertices.astype(np.float32)
                 rows.append(
                     (
@@ -84,7 +91,16 @@ class _Cohort:
         names, manifests, landmarks, *arrays = map(list, zip(*rows, strict=True))
         table, meshes, flags, widths = (torch.from_numpy(np.stack(each)) for each in arrays)
         return cls(
-            names, manifests, table, landmarks, meshes, flags, torch.from_numpy(faces), float(widths.mean()), left_out
+            names,
+            manifests,
+            table,
+            landmarks,
+            meshes,
+            flags,
+            torch.from_numpy(faces),
+            float(widths.mean()),
+            torch.tensor(is_right),
+            left_out,
         )
 
     def own_controls(self, group: str | None) -> Tensor:
@@ -112,6 +128,7 @@ def _write_z_scores(out: OwnFolder, cohort: _Cohort, vertices: Tensor, area: Ten
     surface, measures = (
         shapes.z_scores(each, own_control, _FEWEST_CONTROLS - 1) for each in (outward, cohort.measures)
     )
+    measures[:, _SIDE_RATIOS] *= torch.where(cohort.is_right_cleft, -1, 1)[:, None]
     rows = []
     for name, sheet, z, own, control in zip(
         cohort.names, vertices.numpy(), surface, measures.tolist(), is_control.tolist(), strict=True

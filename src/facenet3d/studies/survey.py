@@ -14,7 +14,7 @@ from scipy import stats
 from facenet3d import anatomy
 from facenet3d.cohort import corrected
 from facenet3d.cohort.folder import OutputFolder
-from facenet3d.cohort.written_tables import WrittenTables
+from facenet3d.cohort.written_tables import written_tables
 from facenet3d.corrections import Remeasurer
 from facenet3d.extraction.cropping import Crop
 from facenet3d.formats.atomic import write_atomically
@@ -171,7 +171,7 @@ def write_survey_tables(folder: OutputFolder) -> tuple[dict[str, tuple[str, Tabl
     rows, excluded = answers(folder) if (folder.path / "workspace/survey").is_dir() else ([], 0)
     if not (rows or excluded):
         return {}, 0
-    tables, written = survey_tables(rows), WrittenTables(folder.path)
+    tables, written = survey_tables(rows), written_tables(folder.path)
     (folder.path / _TABLES).mkdir(exist_ok=True)
     contents = {f"{_TABLES}/answers.csv": rows} | {
         f"{_TABLES}/{name}.csv": table for name, (_, table) in tables.items()

@@ -10,7 +10,7 @@ import numpy as np
 from facenet3d.errors import UsageError
 from facenet3d.evaluation.cases import simulated_cases
 from facenet3d.evaluation.scores import score_cases
-from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.edited import write_report
 from facenet3d.formats.tables import rows_bytes
 from facenet3d.models import bundle
 from facenet3d.models.finder import FaceFinder
@@ -91,10 +91,10 @@ def finetune(run: Run) -> None:
     # Validation, with its pictures for wandb, stays on simulated scans.
     replay, validation = run.examples("finetune")
     network = bundle.load_network(run.start, "landmarker", Landmarker())
-    labels = hashlib.sha256(repr([(case.name, case.truth.landmarks) for case in cases]).encode()).hexdigest()
-    run.fit(
-        "finetune", network, LandmarkLesson([site] * len(replay) + replay, validation), start.bundle.version + labels
-    )
+    # Other labels make another run, with a checkpoint of its own.
+    inputs = repr((start.bundle.version, [(case.name, case.truth.landmarks) for case in cases]))
+    name = f"finetune-{hashlib.sha256(inputs.encode()).hexdigest()[:8]}"
+    run.fit("finetune", network, LandmarkLesson([site] * len(replay) + replay, validation), name=name)
     bundle.save_part(run.model, "landmarker", network.state_dict())
 
     tuned = finetuning.without_definitions(run.pipeline(run.model, Method()))
@@ -105,7 +105,7 @@ def finetune(run: Run) -> None:
     bundle.save_facts(run.model, replace(facts, calibration=recalibrated(facts.calibration, score_cases(tuned, tests))))
 
     table = finetuning.error_table(before, finetuning.analysed(tuned, tests))
-    write_atomically(run.out / "errors.csv", rows_bytes(table))
+    write_report(run.out, "train", "errors.csv", rows_bytes(table))
     print(f"On {len(tests)} held-out scans, after learning from {len(scans)}:")
     print(*(f"{column:>16}" for column in table[0]))
     for row in table:

@@ -8,6 +8,7 @@ import torch
 from facenet3d.baselines.classifiers import CLASSIFIERS
 from facenet3d.baselines.regressors import REGRESSORS
 from facenet3d.errors import UsageError
+from facenet3d.models import bundle
 from facenet3d.ranking.rankers import GRID_RANKERS
 from facenet3d.training import default_parts, thesis_parts
 from facenet3d.training.new_bundle import MODEL, new_bundle
@@ -45,7 +46,8 @@ def train(settings: dict[str, Any]) -> None:
         if not isinstance(settings[key], list) or set(settings[key]) - set(known):
             raise UsageError(f"{key} must be a list of {', '.join(known)}")
     run = Run(settings)
-    with new_bundle(run.out, run.start) as run.model:
+    bundle.Bundle.load(run.start, torch.device("cpu"))  # A wrong `model` is refused before any work.
+    with new_bundle(run.out, run.sources) as run.model:
         for part in (part for part in PARTS if part in settings["parts"]):
             torch.manual_seed(run.seed)
             PARTS[part](run)

@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -26,8 +26,8 @@ def _is_trained(folder: Path, part: str) -> bool:
     return facts_differ or not bundle.is_shipped(folder, part)
 
 
-def _add_earlier_training(earlier: Path, new: Path) -> None:
-    """Each part that an earlier run trained, unless the bundle to start from has a trained one too."""
+def _add_trained_parts(earlier: Path, new: Path) -> None:
+    """Unless the new bundle has a trained one already."""
     try:
         facts = bundle.Bundle.load(earlier, torch.device("cpu")).facts
     except UsageError as error:
@@ -59,8 +59,8 @@ def _publish(out: Path) -> None:
 
 
 @contextmanager
-def new_bundle(out: Path, start: Path) -> Iterator[Path]:
-    """The folder to train into, which begins as a copy of `start`."""
+def new_bundle(out: Path, sources: Sequence[Path]) -> Iterator[Path]:
+    """The folder to train into. It begins as the shipped bundle, with the trained parts of the `sources`."""
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / ".lock").acquire(timeout=0)
@@ -70,10 +70,9 @@ def new_bundle(out: Path, start: Path) -> Iterator[Path]:
         shutil.rmtree(new := out / _UNFINISHED, ignore_errors=True)
         _publish(out)
         try:
-            bundle.Bundle.load(start, torch.device("cpu"))
-            bundle.copy_bundle(start, new)
-            if (out / MODEL).exists():
-                _add_earlier_training(out / MODEL, new)
+            bundle.copy_bundle(bundle.SHIPPED, new)
+            for source in filter(Path.exists, sources):
+                _add_trained_parts(source, new)
             yield new
             new.rename(out / _FINISHED)
         finally:

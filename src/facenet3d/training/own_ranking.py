@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.pseudonyms import rater_in
 from facenet3d.cohort.records import Record, result_of
 from facenet3d.errors import UsageError
-from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.edited import write_report
 from facenet3d.formats.tables import Names, folded, numbers, read_table, rows_bytes
 from facenet3d.models import bundle
 from facenet3d.models.ranker import Ranker
@@ -75,7 +76,7 @@ def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
             folder.path / "cohort.csv", [record["manifest"].get("rank", "") for record in records], whole=True
         )
 
-    scans, versions, first_with = [], set(), dict[str, str]()
+    scans, versions, first_with = [], defaultdict(list), dict[str, str]()
     for record, rank, subject in zip(records, ranks, subjects, strict=True):
         if rank is None:
             continue
@@ -90,13 +91,16 @@ def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
             continue
         subject = folded(subject or record["manifest"].get("subject", "")) or record["scan"]
         scans.append((record["scan"], subject, rank, features))
-        versions.add(record["model_version"])
+        versions[record["model_version"]].append(record["scan"])
     if len({subject for _, subject, _, _ in scans}) < _FEWEST_SUBJECTS or len({rank for _, _, rank, _ in scans}) < 2:
         raise UsageError(
             f"a ranker needs {_FEWEST_SUBJECTS} ranked subjects: rank them in facenet3d review, or give manifest=FILE"
         )
     if len(versions) > 1:
-        raise UsageError("the ranked scans were analysed with different models or settings: analyse them all with one")
+        raise UsageError(
+            "the ranked scans were analysed with different models or settings: analyse them all with one, or exclude "
+            + ", ".join(repr(name) for names in sorted(versions.values(), key=len)[:-1] for name in names)
+        )
     return scans, f"{source} of {len(scans)} scans"
 
 
@@ -127,8 +131,8 @@ def own_ranking(run: Run) -> None:
         {"scan": n, "rank": rank, "held_out_severity": each}
         for n, rank, each in zip(names, ranks, held_out.tolist(), strict=True)
     ]
-    write_atomically(run.out / "cross_validation.csv", rows_bytes(table))
-    write_atomically(run.out / "figures.json", json.dumps(figures, indent=1).encode())
+    write_report(run.out, "train", "cross_validation.csv", rows_bytes(table))
+    write_report(run.out, "train", "figures.json", json.dumps(figures, indent=1).encode())
     print(f"From {source}, in {FOLDS}-fold cross-validation by subject, with 95% intervals:")
     run.report(
         "ranking",

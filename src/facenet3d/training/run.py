@@ -6,6 +6,8 @@ from typing import Any
 
 from torch import nn
 
+from facenet3d.cohort.folder import OutputFolder
+from facenet3d.cohort.kept_models import last_model
 from facenet3d.devices import choose_device
 from facenet3d.errors import UsageError
 from facenet3d.models import bundle
@@ -16,6 +18,7 @@ from facenet3d.simulation.subjects import Population
 from facenet3d.tracking import tracked_run
 from facenet3d.training.examples import network_example
 from facenet3d.training.loop import Batch, Lesson, Schedule, fit
+from facenet3d.training.new_bundle import MODEL
 
 
 class Run:
@@ -24,8 +27,19 @@ class Run:
 
     def __init__(self, settings: dict[str, Any]) -> None:
         self.settings, self.seed, self.out = settings, settings["seed"], Path(settings["out"])
-        self.device, self.analysis = choose_device(settings["device"]), Settings.of(settings)
-        self.start = self.analysis.model or bundle.SHIPPED
+        is_named = settings["model"] != "auto"
+        self.device = choose_device(settings["device"])
+        self.analysis = Settings.of(settings if is_named else settings | {"model": None})
+        of_results = (
+            None
+            if is_named or not settings["results"]
+            else last_model(OutputFolder.existing(Path(settings["results"])))
+        )
+        self.start = of_results[0] if of_results else self.analysis.model or bundle.SHIPPED
+        #: Where the parts that this run does not train come from: each from the first of these that has it trained.
+        self.sources = [self.out / MODEL, self.start] if of_results else [self.start, self.out / MODEL]
+        if of_results:
+            print(f"Going on from the model of the results, {self.start}. For the shipped one, add model=null.")
         if not (isinstance(settings["devices"], int) and settings["devices"] > 0):
             raise UsageError("devices must be a whole number above 0")
 

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
-from facenet3d.formats.atomic import write_atomically
+from facenet3d.formats.edited import write_report
 from facenet3d.studies.estimates import COLUMNS, Table
 from facenet3d.tracking import tracked_run
 
@@ -52,14 +52,14 @@ def write_study(study: Study, made: Made, data: str) -> None:
     )
     out.mkdir(parents=True, exist_ok=True)
     for table in tables:
-        write_atomically(out / f"{table.name}.csv", table.csv())
+        write_report(out, "evaluate", f"{table.name}.csv", table.csv())
     for name, figure in figures.items():
         figure.suptitle(f"{figure.get_suptitle()}\nOn {data}".strip(), fontsize=9)
         figure.savefig(out / f"{name}.png", dpi=110)
     text = "\n\n".join(
         [f"On {data}. In brackets are 95% intervals over subjects.", *(table.markdown() for table in tables)]
     )
-    write_atomically(out / "tables.md", f"{text}\n".encode())
+    write_report(out, "evaluate", "tables.md", f"{text}\n".encode())
     print(f"{text}\n\nThese are in {out}")
 
     if not find_spec("wandb"):

@@ -25,8 +25,8 @@ _TEXT_READERS = {
 _NUMBERED = re.compile(r"(?i)(|f|f_\d+|s|p|lm|point|landmark)[-_ ]?\d*")
 #: Slicer numbers a point after its list. Such names stand unless an order is stated.
 _IN_A_LIST = re.compile(r".+-\d+")
-#: Programs and people mark a point that was not placed by one of these in all three coordinates.
-_NOT_PLACED = (-1, *(sign * nines for nines in (99, 999, 9999, 99999, 999999) for sign in (1, -1)))
+#: Programs and people mark a point that was not placed by such a number in all three coordinates.
+_NOT_PLACED = re.compile(r"-1|-?99+(\.9+)?")
 
 
 def read_specimens(path: Path) -> list[Specimen]:
@@ -59,16 +59,20 @@ def named_points(path: Path, specimen: Specimen, space: str, order: Sequence[str
             raise UsageError(f"{path} has {len(names)} points, but the stated order names {len(order)}")
         names = list(order)
     # One landmark may be the origin of a frame. Several are the empty places of a form.
-    marks = [[mark] * 3 for mark in _NOT_PLACED] + [[0, 0, 0]] * ([p for _, p in specimen.points].count([0, 0, 0]) > 1)
+    zero_is_empty = [position for _, position in specimen.points].count([0, 0, 0]) > 1
     scale = specimen.scale * np.array([1, 1, 1] if specimen.space in (None, space) else [-1, -1, 1])
     points: Points = {}
     for name, (_, position) in zip(map(usual_name, names), specimen.points, strict=True):
-        if position is None or position in marks:
+        if position is None:
+            continue
+        if not (np.shape(position) == (3,) and all(isinstance(x, int | float) and abs(x) < 1e30 for x in position)):
+            raise UsageError(f"{path}: the position of {name!r} is not three numbers")
+        if len(set(position)) == 1 and (
+            _NOT_PLACED.fullmatch(f"{position[0]:.7g}") or (zero_is_empty and not position[0])
+        ):
             continue
         if name in points or not name:
             raise UsageError(f"{path} has {f'two points named {name!r}' if name else 'a point without a name'}")
-        if not (np.shape(position) == (3,) and all(isinstance(x, int | float) and abs(x) < 1e30 for x in position)):
-            raise UsageError(f"{path}: the position of {name!r} is not three numbers")
         points[name] = scale * position
     return points
 
