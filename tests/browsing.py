@@ -15,9 +15,9 @@ FLAGS = """--use-angle=swiftshader --enable-unsafe-swiftshader --disable-quic --
 
 
 @contextmanager
-def chromium():
+def chromium(*flags):
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS.split())
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*FLAGS.split(), *flags])
         yield browser
         browser.close()
 
@@ -39,6 +39,7 @@ def centre_of(locator):
 
 
 def drag(page, start, end):
+    page.bring_to_front()  # A tab behind another takes a second for each movement.
     page.mouse.move(*start)
     page.mouse.down()
     page.mouse.move(*end, steps=6)

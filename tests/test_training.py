@@ -139,7 +139,7 @@ def test_two_processes_train_one_network_and_listen_only_on_loopback(tmp_path):
                     listening |= {
                         (process.pid, c.laddr.ip): c for c in process.net_connections() if c.status == "LISTEN"
                     }
-            time.sleep(0.1)
+            time.sleep(0.3)
     assert run.returncode == 0 and len(listening) >= 2 and {ip for _, ip in listening} <= {"127.0.0.1", "::1"}
     assert {path.name for path in tmp_path.iterdir()} == {"one", "two", "cache"}
     written = everything_in(tmp_path / "two")

@@ -32,7 +32,8 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    with chromium() as running:
+    # Without a GPU, putting a page together through the emulated one takes most of the time.
+    with chromium("--disable-gpu-compositing") as running:
         yield running
 
 
