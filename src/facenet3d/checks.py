@@ -131,7 +131,7 @@ def face_quality(landmarks: Landmarks, registration: Registration, template: Tem
     }
 
 
-def concerns(figures: dict[str, float], has_lip: bool = True) -> list[str]:
+def concerns(figures: dict[str, float], has_lip: bool) -> list[str]:
     """In a clinician's words. A figure that is NaN fails its check; one that the method lacks passes."""
     failed = [name for name, (low, high, _) in _LIMITS.items() if not low <= figures.get(name, low) <= high]
     words = [_LIMITS[name][2] for name in failed if has_lip or name not in _SIGNS_OF_CLEFT]

@@ -31,14 +31,14 @@ def _analyze(paths: list[Path], out: Path, manifest: Path | None, overrides: lis
     from facenet3d.cohort.runner import UNCHANGED, analyze_cohort
     from facenet3d.devices import keep_freed_memory
     from facenet3d.pipeline import Pipeline
+    from facenet3d.report.pages import status_counts
     from facenet3d.settings import Settings
 
     keep_freed_memory()
     settings = Settings.compose(with_last_model(OutputFolder(out), overrides))
     counts = analyze_cohort(Pipeline.of(settings), paths, out, manifest, key)
     unchanged = f" ({counts[UNCHANGED]} unchanged since an earlier run)" if counts[UNCHANGED] else ""
-    statuses = ("ok", "review", "failed", *filter(counts.get, ("accepted", "excluded")))
-    print(", ".join(f"{counts[status]} {status}" for status in statuses) + unchanged)
+    print(", ".join(f"{count} {status}" for status, count in status_counts(counts).items()) + unchanged)
     print(f"Report: {(out / 'index.html').resolve().as_uri()}")
     return 1 if counts["failed"] else 0
 

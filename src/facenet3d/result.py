@@ -45,8 +45,19 @@ class Surfaces:
     face_width: float
 
 
+class CleftFinding:
+    """A cleft's type and side, as a result finds them or labels state them."""
+
+    cleft_type: str | None
+    cleft_side: str | None
+
+    def has_cleft(self, side: str) -> bool:
+        """Whether one is named on the `right` or the `left`."""
+        return self.cleft_type == "bilateral" or self.cleft_side == side
+
+
 @dataclass(frozen=True)
-class Result:
+class Result(CleftFinding):
     """Landmarks and plane are in the scan's own frame and units. What could not be measured is None."""
 
     status: str  # ok, review or failed
@@ -79,10 +90,6 @@ class Result:
     rank_summary: np.ndarray | None = field(default=None, repr=False)
     #: It failed for a cause outside the file, such as a lack of memory.
     worth_retrying: bool = False
-
-    def has_cleft(self, side: str) -> bool:
-        """Whether one is named on the `right` or the `left`."""
-        return self.cleft_type == "bilateral" or self.cleft_side == side
 
     def in_face_frame(self, points: np.ndarray) -> np.ndarray:
         """Points (..., 3) of the scan's frame, in the frame of `surfaces`."""

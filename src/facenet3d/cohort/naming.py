@@ -48,9 +48,9 @@ class Register:
         """Each scan's row of the manifest, as the output shows it."""
         return rows
 
-    def cleaned(self, shown_row: Row) -> Row:
-        """A row that is in the output already, without what must not stay there."""
-        return shown_row
+    def cleaned(self, row: Row) -> Row:
+        """A row of the output, without what must not stand there."""
+        return row
 
     def note_replacement(self, name: str) -> None:
         """Another file now has this one's place."""

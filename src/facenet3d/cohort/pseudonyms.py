@@ -74,7 +74,7 @@ class PseudonymRegister(Register):
     def shown_source(self, name: str) -> str:
         return ""
 
-    def _without_identifiers(self, row: Row) -> Row:
+    def cleaned(self, row: Row) -> Row:
         def identifies(column: str) -> bool:
             return not (column == "rank" and _RANK.fullmatch(row[column])) and self._may_identify(row[column])
 
@@ -94,16 +94,11 @@ class PseudonymRegister(Register):
         return {name: self._shown_row(row) for name, row in rows.items()}
 
     def _shown_row(self, row: Row) -> Row:
-        shown = self._without_identifiers(
-            {column: cell for column, cell in row.items() if column in _CHECKED + _LABELS}
-        )
+        shown = self.cleaned({column: cell for column, cell in row.items() if column in _CHECKED + _LABELS})
         if subject := row.get("subject"):
             subject = subject if subject in self._subjects else self._spellings.setdefault(folded(subject), subject)
             shown["subject"] = self._subjects.setdefault(subject, f"subject-{secrets.token_hex(6)}")
         return shown
-
-    def cleaned(self, shown_row: Row) -> Row:
-        return self._without_identifiers(shown_row)
 
     def note_replacement(self, name: str) -> None:
         """The file may be another child's, so it gets a pseudonym of its own. The key keeps the earlier one."""

@@ -19,11 +19,11 @@ def _with_added_columns(
     folder: OutputFolder, written: WrittenFiles, rows: Iterable[dict[str, Any]], of_manifest: list[str]
 ) -> tuple[list[str], Iterable[dict[str, Any]]]:
     """The columns that someone has added to the cohort table, and the new rows with their cells."""
-    added = list[str]()
-    if written.notes.get("added_columns") or not written.is_as_written(COHORT_TABLE):
+    added, is_edited = list[str](), not written.is_as_written(COHORT_TABLE)
+    if written.notes.get("added_columns") or is_edited:
         last = LastCohortTable(folder.path, folder.names())
         added = [name for name in last.other_columns if name not in written.notes.get("manifest_columns", of_manifest)]
-        if last.problem and not written.is_as_written(COHORT_TABLE):
+        if last.problem and is_edited:
             print(f"{last.problem}. To mend that, save its copy in edited/ over it as 'CSV UTF-8'.", file=sys.stderr)
         if COHORT_TABLE not in written.digests and (added or last.problem):
             written.keep_copy(COHORT_TABLE)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from facenet3d.cohort.manifest import Row
 from facenet3d.cohort.records import COHORT_COLUMNS, WORKSPACE_COLUMNS, Record
 from facenet3d.errors import UsageError
 from facenet3d.formats.edited import WrittenFiles
@@ -11,7 +12,6 @@ from facenet3d.formats.tables import Names, read_table, unguarded
 
 COHORT_TABLE = "cohort.csv"
 _OF_THE_SCAN, _UNREADABLE = ("source", "sha256", "model_version"), "\N{REPLACEMENT CHARACTER}"
-Row = dict[str, str]
 
 
 class LastCohortTable:

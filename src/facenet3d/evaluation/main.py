@@ -63,6 +63,10 @@ def _cases(settings: dict[str, Any]) -> Iterable[Case]:
     )
 
 
+def _notes(rows: list[Row]) -> dict[str, str]:
+    return {row["scan"]: row["note"] for row in rows if "note" in row}
+
+
 def _study(settings: dict[str, Any], pipeline: Pipeline, cases: Iterable[Case]) -> tuple[list[Row], dict[str, float]]:
     study, rng = settings["study"], np.random.default_rng(settings["seed"])
     if study == "nose_push":
@@ -78,8 +82,9 @@ def _study(settings: dict[str, Any], pipeline: Pipeline, cases: Iterable[Case]) 
     if poses := settings["poses"]:
         cases = (case.turned(rng) for case in cases for _ in range(poses))
     rows = score_cases(pipeline, cases)
-    for name, note in {row["scan"]: row["note"] for row in rows if "note" in row and settings["folder"]}.items():
-        print(f"{name!r}: {note}", file=sys.stderr)
+    if settings["folder"]:
+        for name, note in _notes(rows).items():
+            print(f"{name!r}: {note}", file=sys.stderr)
     return rows, summarise(rows)
 
 
@@ -96,7 +101,7 @@ def evaluate(settings: dict[str, Any]) -> None:
 
     out, left_out = Path(settings["out"]), cases.left_out if isinstance(cases, LabelledFolder) else {}
     if settings["study"] == "agreement":
-        figures |= write_agreement(rows, out, left_out | {row["scan"]: row["note"] for row in rows if "note" in row})
+        figures |= write_agreement(rows, out, left_out | _notes(rows))
     write_report(out, "evaluate", "scans.csv", rows_bytes(rows))
     report = {
         "study": settings["study"],

@@ -97,7 +97,7 @@ def reference_of(result: Result, truth: Truth) -> Reference | None:
     points = to_face(unit(np.array([[known.get(name, np.full(3, np.nan)) for name in anatomy.LANDMARKS]])))
     crop = MeshBatch.pack([unit(result.surfaces.face.vertices)], [torch.from_numpy(result.surfaces.face.faces)])
     finding = truth if truth.cleft_type else result
-    cleft = [finding.cleft_type == "bilateral" or finding.cleft_side == side for side in ("right", "left")]
+    cleft = [finding.has_cleft(side) for side in ("right", "left")]
     if needed_landmarks("pd_mm") <= known.keys():
         asymmetry = measure_asymmetry(face_surface(crop), to_face, points)
     else:

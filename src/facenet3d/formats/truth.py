@@ -16,7 +16,7 @@ from facenet3d.formats.landmarks.files import named_points, read_landmarks, read
 from facenet3d.formats.landmarks.names import Points
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.tables import Names, folded, numbers, read_table
-from facenet3d.result import PLANE_COLUMNS, Plane
+from facenet3d.result import PLANE_COLUMNS, CleftFinding, Plane
 
 #: One row a scan, with `scan` and any of these columns.
 TRUTH_TABLE = "truth.csv"
@@ -117,7 +117,7 @@ def _landmarks_of(scan: Path, space: str) -> Points:
 
 
 @dataclass(frozen=True)
-class Truth:
+class Truth(CleftFinding):
     """In the scan's own frame and units."""
 
     landmarks: dict[str, np.ndarray]

@@ -47,6 +47,11 @@ def shown_status(record: Mapping[str, Any]) -> str:
     return decision if decision and (decision, record["status"]) != ("accepted", "failed") else record["status"]
 
 
+def status_counts(counts: Counter[str], always: Sequence[str] = ("ok", "review", "failed")) -> dict[str, int]:
+    """What a summary lists: the automatic statuses, then each decision that someone has made."""
+    return {status: counts[status] for status in (*always, *filter(counts.get, ("accepted", "excluded")))}
+
+
 def page_mark(record: Mapping[str, Any]) -> str:
     """A line in a scan's pages, which tells whether they still show the work on it."""
     state = json.dumps([shown_status(record), record["reason"], bool(record.get("superseded"))])
@@ -72,6 +77,7 @@ _PAGES.globals.update(
     pictures=PICTURES,
     digits_of=digits_of,
     shown_status=shown_status,
+    status_counts=status_counts,
     page_mark=page_mark,
 )
 _PAGES.filters["figure"] = figure

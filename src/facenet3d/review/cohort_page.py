@@ -5,6 +5,7 @@ from collections import Counter
 from nicegui import ui
 from nicegui.events import GenericEventArguments
 
+from facenet3d.report.pages import status_counts
 from facenet3d.review.layout import frame
 from facenet3d.review.workspace import Workspace
 
@@ -27,8 +28,8 @@ def cohort_page(workspace: Workspace) -> None:
     def overview() -> None:
         counts = Counter(entry.shown_status for entry in entries)
         ui.label(f"{len(entries)} scan{'s' * (len(entries) != 1)}").classes("heading")
-        for status in ("failed", "review", "ok", *filter(counts.get, ("accepted", "excluded"))):
-            ui.label(f"{counts[status]} {status}").classes(f"status {status}")
+        for status, count in status_counts(counts, ("failed", "review", "ok")).items():
+            ui.label(f"{count} {status}").classes(f"status {status}")
         ui.label("Those that most need a look come first.").classes("quiet")
         if len({entry.model_version for entry in entries if entry.severity is not None}) > 1:
             ui.label("These severities are of different models, and do not compare.").classes("status review")

@@ -183,9 +183,7 @@ def _site_scan(scan: Labelled, definitions: dict[str, Definition]) -> _SiteScan:
     )
     finding = truth if truth.cleft_type else result
     right, left = (
-        max(result.quality[f"cleft_extent_{side}"], 0.1)
-        * (finding.cleft_type == "bilateral" or finding.cleft_side == side)
-        for side in ("right", "left")
+        max(result.quality[f"cleft_extent_{side}"], 0.1) * finding.has_cleft(side) for side in ("right", "left")
     )
     vertices = vector(result.surfaces.face.vertices)
     mesh = Piece(vertices, torch.from_numpy(result.surfaces.face.faces), torch.zeros(len(vertices)).long())

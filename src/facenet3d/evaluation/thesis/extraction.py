@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from facenet3d.evaluation.cases import Case
+from facenet3d.evaluation.reference import label_misses
 from facenet3d.evaluation.scores import surface_scores
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
 from facenet3d.result import Result
@@ -18,13 +19,8 @@ _DETECTED = 0.12
 
 def _steps(result: Result, case: Case) -> dict[str, float]:
     """NaN where the labels cannot tell, or an earlier step failed."""
-    found, truth = result.face_landmarks if result.surfaces else {}, case.truth
-    misses = [
-        np.linalg.norm(found[name] - result.in_face_frame(point))
-        for name, point in truth.landmarks.items()
-        if name in found
-    ]
-    detected = bool(result.face_width and np.mean(misses or 0) < _DETECTED * result.face_width)
+    truth = case.truth
+    detected = bool(result.surfaces and np.mean([*label_misses(result, truth.landmarks).values()] or 0) < _DETECTED)
     crop = surface_scores(result, truth.dense, result.mm_per_unit) if detected and result.mm_per_unit else {}
     return {
         "Eyes and nose found": result.reason != NO_TRIANGLE,
