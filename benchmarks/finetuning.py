@@ -7,16 +7,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from facenet3d import Pipeline, anatomy
+from facenet3d import Pipeline
 from facenet3d.cli import main as facenet3d
-from facenet3d.evaluation.labelled_folder import LabelledFolder
+from facenet3d.core import anatomy
+from facenet3d.data.labelled_folder import LabelledFolder
+from facenet3d.data.site_labels import analysed
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.simulation.scans import draw_scan
 from facenet3d.simulation.subjects import Population
-from facenet3d.training.finetuning import analysed, error_table
+from facenet3d.training.held_out import error_table
 
 SCANS, SHIFT_MM, TARGET_SHARE, TARGET_MINUTES = 20, 3.0, 0.7, 10
 

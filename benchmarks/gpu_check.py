@@ -14,9 +14,9 @@ from inputs import write_scans
 
 from facenet3d import Pipeline, UsageError
 from facenet3d.cohort.runner import analyze_cohort
-from facenet3d.devices import choose_device
+from facenet3d.core.devices import choose_device
 from facenet3d.formats.scans import ScanFile
-from facenet3d.sources import Source
+from facenet3d.pipeline.sources import Source
 
 LARGEST_DIFFERENCE_MM, TARGET_FROM_FILES, TARGET_FROM_MESHES = 0.05, 100, 300
 

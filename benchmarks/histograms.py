@@ -15,10 +15,10 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from facenet3d import analyze
-from facenet3d.devices import keep_freed_memory
+from facenet3d.core.devices import keep_freed_memory
 from facenet3d.geometry.mesh import MeshBatch
 from facenet3d.geometry.windows import window_sums
-from facenet3d.regions.signatures import HISTOGRAM_RADII_MM, Sheet, operator_bins
+from facenet3d.stages.regions.signatures import HISTOGRAM_RADII_MM, PointSample, operator_bins
 
 TARGET_SPEED_UP = 5
 
@@ -55,7 +55,9 @@ def main() -> None:
         crops = [analyze(path, device="cpu").surfaces.face for path in write_scans(Path(folder), 50_000, 4)]
     seconds = dict.fromkeys((by_tiles, by_sparse_pairs, by_lists), 0.0)
     for crop in crops:
-        sheet = Sheet.of(MeshBatch.pack([torch.from_numpy(crop.vertices).float()], [torch.from_numpy(crop.faces)]))
+        sheet = PointSample.of(
+            MeshBatch.pack([torch.from_numpy(crop.vertices).float()], [torch.from_numpy(crop.faces)])
+        )
         arguments = sheet.cloud.points[0].numpy(), operator_bins(sheet)[0].numpy()
         ours = by_tiles(*arguments)
         for method in seconds:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import trimesh
 
-from facenet3d.evaluation.cases import simulated_cases
-from facenet3d.evaluation.labelled_folder import LabelledFolder
+from facenet3d.data.cases import simulated_cases
+from facenet3d.data.labelled_folder import LabelledFolder
 from facenet3d.simulation.subjects import Population
 
 REAL_DATA = Path(folder) if (folder := os.environ.get("FACENET3D_REAL_DATA")) else None

@@ -22,7 +22,7 @@ from inputs import REAL_DATA
 
 from facenet3d import Pipeline, Result
 from facenet3d.cohort.runner import analyze_cohort
-from facenet3d.devices import keep_freed_memory
+from facenet3d.core.devices import keep_freed_memory
 from facenet3d.simulation.heads import shipped_basis
 
 TARGET_SPEED_UP, TARGET_MEMORY_GB = 30, 1.5

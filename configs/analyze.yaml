@@ -4,7 +4,9 @@ defaults:
   - landmarks: network
   - registration: allen
   - midplane: robust
+  - measures: grid
   - ranker: monotone
+  - architecture: null  # of the landmark network; null is the bundle's, if that is one of ours
   - backend: torch
   - executor: local
   - preset: default

@@ -12,8 +12,13 @@ defaults:
   - population@radii.data.population: clinic
   - population@intervals.data.population: clinic
   - population@grid_ranker.data.population: ranking
+  - optimizer: muon
+  - scheduler: trapezoid
+  - trainer: default
+  - logger: wandb
   - _self_
   - experiment: all
+  - budget: full
 
 model: auto  # the bundle to start from: that which `results` were analysed with, or else, like null, the shipped one
 parts: ???  # see configs/experiment
@@ -27,6 +32,8 @@ wandb: offline  # or online, disabled
 
 baselines: []  # of svc, tree, linear and svr: fitted beside their torch counterparts, and compared
 selected_features: 5  # for the thesis's rankers; 400 is all
+features_from_start: false  # later parts analyse their scans with the bundle that the run starts from, not the new one
+check_scans: null  # simulated validation scans to evaluate the new bundle on; null is 20 in a sweep, and else none
 
 # Your own data: labelled scans, an output folder with corrections or a ranking, and a table of subjects or ranks.
 folder: null
@@ -36,6 +43,7 @@ rater: null  # whose ranking; null if there is one
 
 finder:
   warm_start: false
+  network: {widths: [32, 48, 80, 128]}
   data: {scans: 14000, validation_scans: 300}
   schedule:
     {epochs: 14, steps_per_epoch: 500, batch_size: 128, learning_rate: 0.004, weight_decay: 0.05, precision: bf16-mixed}
@@ -67,6 +75,7 @@ components:
     {epochs: 1, steps_per_epoch: 500, batch_size: 512, learning_rate: 0.05, weight_decay: 0.0, precision: 32-true}
 screenshot:
   warm_start: false
+  network: {layers: [1, 1, 1]}
   data: {scans: 14000, validation_scans: 300}
   schedule:
     {epochs: 8, steps_per_epoch: 500, batch_size: 32, learning_rate: 0.002, weight_decay: 0.0, precision: bf16-mixed}
@@ -74,18 +83,17 @@ radii:
   data: {scans: 80, population: {ict_share: 0.5}}
 intervals:
   data: {scans: 300, population: {ict_share: 0.3}}
+  planes: [robust, mirror, alandmark, mlandmark, learning, learning2011]
+  landmarks: {network: network, deformable: thesis, geometric: thesis}  # each with its extraction; null leaves it out
+thesis:
+  detectors: [histograms, hamming]
+  rankers: [linear, svr, ranknet, rankboost]
 grid_ranker:
   data: {scans: 200, validation_scans: 50}
 finetune:
   warm_start: true
-  held_out: 0.25  # of the subjects
+  held_out: 0.25  # of the subjects, whenever a network learns from your own scans
   data: {scans: 400, validation_scans: 40}  # simulated scans, mixed in half and half
   # Full precision: most clinic CPUs have no bfloat16 and would crawl.
   schedule:
     {epochs: 3, steps_per_epoch: 100, batch_size: 32, learning_rate: 0.0001, weight_decay: 0.0, precision: 32-true}
-
-hydra:  # Its own record of a run holds paths and names, so it is not kept.
-  run: {dir: "${scratch:}"}
-  sweep: {dir: "${scratch:}"}
-  output_subdir: null
-  job_logging: {root: {handlers: [console]}, handlers: {file: {delay: true}}}

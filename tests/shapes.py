@@ -77,8 +77,8 @@ def enter(out, name, key, value):
     from facenet3d.review.workspace import Workspace
 
     folder = OutputFolder(out)
-    ledger = folder.ledger("corrections", folder.record(name)["sha256"])
-    ledger.put(key, value, ledger.values().get(key)) if key else ledger.undo(ledger.steps())
+    edit_log = folder.edit_log("corrections", folder.record(name)["sha256"])
+    edit_log.put(key, value, edit_log.values().get(key)) if key else edit_log.undo(edit_log.steps())
     return Workspace(out)
 
 

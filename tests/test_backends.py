@@ -13,6 +13,7 @@ from shapes import batch, mean_distance, sphere
 import facenet3d
 from facenet3d.geometry import neighbours
 from facenet3d.geometry.backends import using_backend
+from facenet3d.geometry.pytorch3d_backend import PyTorch3DBackend
 from facenet3d.geometry.rendering import rasterize
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
@@ -66,7 +67,7 @@ def test_pytorch3d_draws_and_searches_alike(device, near):
     )
     points = meshes.vertices[None]
     ours = rasterize(meshes, 48, near), neighbours.neighbour_search(points)(points + 0.013, 1)
-    with using_backend("pytorch3d"):
+    with using_backend(PyTorch3DBackend()):
         theirs = rasterize(meshes, 48, near), neighbours.neighbour_search(points)(points + 0.013, 1)
     assert (ours[0].faces == theirs[0].faces).float().mean() > 0.995 and torch.equal(ours[1], theirs[1])
     # It adds an epsilon to each triangle's area, which shows on those seen edge-on.

@@ -14,11 +14,11 @@ import torch
 from shapes import analyze, assert_same_landmarks, cohort, everything_in, fragile, junk, rows, started, wait_for_results
 
 from facenet3d import Pipeline
-from facenet3d.batching import BatchSizer
 from facenet3d.cohort import commits, local
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.workers import in_workers
-from facenet3d.errors import ScanError
+from facenet3d.core.batching import BatchSizer
+from facenet3d.core.errors import ScanError
 from facenet3d.formats.scans import ScanFile
 
 
@@ -74,9 +74,7 @@ def test_a_crash_costs_only_the_item_that_caused_it():
 
 
 def test_the_gpus_arrangement_of_workers_gives_the_same_results(clinic, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "facenet3d.cohort.runner.run_locally", lambda *arguments: local.around_the_device(*arguments, 2)
-    )
+    monkeypatch.setattr(local.LocalExecutor, "__call__", lambda _, *arguments: local.around_the_device(*arguments, 2))
     assert analyze(clinic / "scans", "outputs=tables", "batch_size=4", out=tmp_path) == 1
     assert_same_landmarks(tmp_path, clinic / "out")
 
@@ -115,7 +113,7 @@ def test_a_kill_in_the_middle_of_a_commit_is_finished_by_the_next_run(out, monke
 
 def test_a_file_that_cannot_be_read_for_now_keeps_its_result(clinic, out, monkeypatch):
     def unreadable(_):
-        raise ScanError("the file cannot be read: Host is down", passing=True)
+        raise ScanError("the file cannot be read: Host is down", retryable=True)
 
     monkeypatch.setattr(ScanFile, "open", unreadable)
     assert analyze(clinic / "scans/left1.ply", "units=1.01", out=out) == 1

@@ -9,10 +9,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from facenet3d import Pipeline
 from facenet3d.geometry import neighbours, rendering
-from facenet3d.inputs import Centred
-from facenet3d.landmarks import network
-from facenet3d.registration import allen
-from facenet3d.settings import Settings
+from facenet3d.settings.analysis import Settings
+from facenet3d.stages.inputs import CentredScan
+from facenet3d.stages.landmarks import prediction as network
+from facenet3d.stages.registration import allen
 
 WAITS = (
     "_local_scalar_dense",
@@ -44,7 +44,7 @@ class Waits(TorchDispatchMode):
 def waits(scans, *overrides):
     pipeline = Pipeline.of(Settings.compose(["device=cpu", *overrides]))
     with Waits() as mode:
-        pipeline.run_stages([Centred.of(scan) for scan in scans])
+        pipeline.run_stages([CentredScan.of(scan) for scan in scans])
     return mode.counts.total()
 
 
@@ -68,8 +68,7 @@ def test_waits_for_the_device_grow_with_neither_batch_nor_iterations(infants, mo
     assert 0 < alone < 150
     assert waits([scan] * 3) <= alone + 3
     assert (
-        waits([scan], "registration.levels.0.steps=60", "midplane.tolerances=[.1,.1,.1,.05,.05,.05,.03,.03,.03]")
-        <= alone
+        waits([scan], "registration.step_factor=5", "midplane.tolerances=[.1,.1,.1,.05,.05,.05,.03,.03,.03]") <= alone
     )
 
 

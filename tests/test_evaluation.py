@@ -6,18 +6,19 @@ import numpy as np
 import pytest
 from shapes import rows, sphere
 
-from facenet3d import Annotated, anatomy
+from facenet3d import Annotated
 from facenet3d.cli import main
+from facenet3d.core import anatomy
+from facenet3d.core.result import Mesh
+from facenet3d.data.cases import Case
 from facenet3d.evaluation.agreement import intraclass_correlation
-from facenet3d.evaluation.cases import Case
 from facenet3d.evaluation.scores import folds, score
 from facenet3d.formats.landmarks.files import read_landmarks
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
-from facenet3d.result import Mesh
 
 
 def evaluate(tmp_path, *overrides):
-    assert main(["evaluate", *overrides, f"out={tmp_path}", "device=cpu"]) == 0
+    assert main(["evaluate", *overrides, f"out={tmp_path}", "device=cpu", "wandb=disabled"]) == 0
     return json.loads((tmp_path / "figures.json").read_text())["figures"]
 
 
@@ -33,7 +34,7 @@ def test_scores_notice_wrong_results(pipeline, infants, results):
     moved = replace(result, landmarks={name: None if p is None else p + 4 for name, p in result.landmarks.items()})
     whole = Mesh(result.in_face_frame(case.scan.vertices), case.scan.faces)
     row = score(
-        replace(moved, surfaces=replace(result.surfaces, face=whole), cleft_side="left"), case, pipeline.bundle.ranker
+        replace(moved, surfaces=replace(result.surfaces, face=whole), cleft_side="left"), case, pipeline.stages.ranker
     )
     assert (
         row["wrong_and_ok"]
@@ -41,7 +42,7 @@ def test_scores_notice_wrong_results(pipeline, infants, results):
         and row["inside_uncertainty"] == 0
     )
     half = Mesh(result.surfaces.face.vertices, result.surfaces.face.faces[::2])
-    assert not score(replace(result, surfaces=replace(result.surfaces, face=half)), case, pipeline.bundle.ranker)[
+    assert not score(replace(result, surfaces=replace(result.surfaces, face=half)), case, pipeline.stages.ranker)[
         "crop_whole"
     ]
 
@@ -112,7 +113,7 @@ def test_a_badly_placed_face_counts_as_not_found_and_gives_no_measures_to_compar
     at = case.truth.landmarks
     (result,) = pipeline([Annotated(case.scan, anchors=[at["t_l"], at["gn"], at["ex_l"]])])
     result = replace(result, severity=50.0, mm_per_unit=1.0)
-    row = score(result, case, pipeline.bundle.ranker)
+    row = score(result, case, pipeline.stages.ranker)
     assert not row["found"] and "left out" in row["note"] and "true:dp_mm" not in row
 
 
@@ -127,6 +128,5 @@ def test_no_damaged_input_is_wrong_and_ok(tmp_path):
 
 
 def test_an_experiment_that_lacks_a_setting_says_so(tmp_path, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        evaluate(tmp_path, "experiment=site")
+    assert main(["evaluate", "experiment=site", f"out={tmp_path}"]) == 2
     assert "folder=" in capsys.readouterr().err

@@ -35,7 +35,7 @@ def scans(clinic, tmp_path):
 def own_model(tmp_path):
     """A bundle whose rankers, both the default and `svr`, are a rater's."""
     bundle.copy_bundle(bundle.SHIPPED, folder := tmp_path / "Doe_lab/model")
-    bundle.save_facts(folder, replace(bundle.load_facts(folder), severity_source=OWN_SOURCE))
+    bundle.save_metadata(folder, replace(bundle.load_metadata(folder), severity_source=OWN_SOURCE))
     bundle.save_part(folder, "ranker_svr", bundle.load_part(folder, "ranker_svr"), OWN_SOURCE)
     return folder
 
@@ -47,8 +47,8 @@ def page(out, name):
 def test_a_decision_shows_on_every_page_and_an_excluded_scan_is_in_no_table(out, clinic, tmp_path, capsys):
     folder, plane = OutputFolder(out), [1, 0, 0, 0]
     for name in ("left1", "left2"):
-        folder.ledger("survey_planes", sha256 := folder.record(name)["sha256"]).put("planes", {"robust": plane}, None)
-        folder.ledger("survey", sha256).put("A", {"robust": {"rank": 1, "rating": 2}}, None)
+        folder.edit_log("survey_planes", sha256 := folder.record(name)["sha256"]).put("planes", {"robust": plane}, None)
+        folder.edit_log("survey", sha256).put("A", {"robust": {"rank": 1, "rating": 2}}, None)
     move_tip(out, "left1")
     enter(out, "right1", "decision", "accepted")
     assert len(rows(out / "workspace/survey_tables/answers.csv")) == 2
@@ -263,7 +263,7 @@ def test_a_lost_index_is_rebuilt(out, clinic, capsys, content):
 def test_studies_read_a_folder_that_cannot_be_written_to(out, tmp_path, monkeypatch):
     folder, open_file = OutputFolder(out), os.open
     record = folder.record("left1")
-    folder.ledger("corrections", record["sha256"]).put(
+    folder.edit_log("corrections", record["sha256"]).put(
         "plane", [*record["plane"]["normal"], record["plane"]["d"] + 1], None
     )
     before = everything_in(out)

@@ -8,17 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import batch, seeds, tensor
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import vertex_normals
 from facenet3d.geometry.transforms import Similarity, angle_deg, rotation_from_vector
-from facenet3d.landmarks.apex import apex_x
-from facenet3d.measures.asymmetry import measure_asymmetry
-from facenet3d.measures.catalogue import MEASURES, Face
-from facenet3d.measures.grid import AXIS_Z
-from facenet3d.measures.lip_gap import lip_gap
-from facenet3d.midplane.refinement import Voters, refine_by_mirroring
 from facenet3d.simulation.range_image import grid_faces
+from facenet3d.stages.landmarks.apex import apex_x
+from facenet3d.stages.measures.asymmetry import measure_asymmetry
+from facenet3d.stages.measures.catalogue import MEASURES, Face
+from facenet3d.stages.measures.grid import AXIS_Z
+from facenet3d.stages.measures.lip_gap import lip_gap
+from facenet3d.stages.midplane.refinement import MirrorPoints, refine_by_mirroring
 
 STILL = Similarity(torch.eye(3)[None], torch.ones(1), torch.zeros(1, 3))
 
@@ -116,7 +116,10 @@ def test_the_mirror_plane_is_found_despite_a_lump(turn):
     meshes = pose.move(batch([sheet]))
     some, normals = meshes.vertices[None, ::13], vertex_normals(meshes.vertices, meshes.faces)[None, ::13]
     pair = pose(tensor([[[0.3, 0, 0], [-0.3, 0, 0]]]))
-    skin, landmarks = Voters(some, normals, torch.ones(some.shape[:2])), Voters(pair, pair.flip(1), torch.ones(1, 2))
+    skin, landmarks = (
+        MirrorPoints(some, normals, torch.ones(some.shape[:2])),
+        MirrorPoints(pair, pair.flip(1), torch.ones(1, 2)),
+    )
     plane, _ = refine_by_mirroring(Surface(meshes, 40_000), skin, landmarks, (0.08, 0.05, 0.03, 0.02, 0.02))
     assert angle_deg(plane.normal, pose.rotation[..., 0]) < 0.1
     assert plane.face_frame()(pose(tensor([[[0, 0, 0]]])))[..., 0].abs() < 0.001
@@ -124,7 +127,7 @@ def test_the_mirror_plane_is_found_despite_a_lump(turn):
 
 @given(seed=seeds)
 def test_more_of_any_feature_never_lowers_severity(pipeline, seed):
-    ranker, rng = pipeline.bundle.ranker, np.random.default_rng(seed)
+    ranker, rng = pipeline.stages.ranker, np.random.default_rng(seed)
     features = ranker.typical * tensor(rng.exponential(rng.choice([0.01, 1, 100]), len(ranker.typical)))
     with torch.no_grad():
         before, after = ranker.severity(features), ranker.severity(features + ranker.typical * torch.eye(len(features)))
@@ -132,7 +135,7 @@ def test_more_of_any_feature_never_lowers_severity(pipeline, seed):
 
 
 def test_a_spike_in_one_patch_hardly_moves_severity(pipeline):
-    ranker = pipeline.bundle.ranker
+    ranker = pipeline.stages.ranker
     spikes = 10 * ranker.typical[:400].view(4, 100).mean(1).repeat_interleave(100)
     with torch.no_grad():
         spiked = ranker.severity(ranker.typical + spikes[:, None] * torch.eye(400, len(ranker.typical)))

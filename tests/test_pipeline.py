@@ -12,8 +12,9 @@ import trimesh
 from shapes import mean_distance, rotation, sphere
 
 import facenet3d
-from facenet3d import Pipeline, UsageError, anatomy
-from facenet3d.evaluation.cases import Case, fine_crop
+from facenet3d import Pipeline, UsageError
+from facenet3d.core import anatomy
+from facenet3d.data.cases import Case, fine_crop
 from facenet3d.evaluation.scores import score
 from facenet3d.formats.scans import scan_from_arrays
 from facenet3d.models.bundle import SHIPPED
@@ -24,7 +25,7 @@ from facenet3d.simulation.subjects import Subject, generator
 
 @pytest.mark.parametrize("name", ["control", "left_cleft", "right_cleft", "bilateral_cleft"])
 def test_every_stage_is_right_on_an_infant(pipeline, infants, results, name):
-    row = score(results[name], Case(name, *infants[name]), pipeline.bundle.ranker)
+    row = score(results[name], Case(name, *infants[name]), pipeline.stages.ranker)
     assert row["status"] == "ok" and row["type_right"] and row["cleft_side"] == row["true_side"]
     assert row["landmark_mm"] < 1 and row["plane_deg"] < 1.5 and row["inside_uncertainty"] > 0.6
     assert row["surface_mm"] < 0.15 and row["correspondence_mm"] < 2 and row["unfolded"]

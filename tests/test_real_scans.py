@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from facenet3d.data.labelled_folder import LabelledFolder
 from facenet3d.evaluation.invariance import invariance_row
-from facenet3d.evaluation.labelled_folder import LabelledFolder
 from facenet3d.evaluation.nose_push import push_rows, summarise_pushes
 from facenet3d.evaluation.scores import score_cases
 

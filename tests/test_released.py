@@ -106,6 +106,6 @@ def test_a_bundle_whose_ranker_knows_fewer_features_scores_as_it_did(tmp_path):
     features = torch.rand(414, generator=torch.Generator().manual_seed(0)) * state["typical"]
     hidden = (features[:413] / old["typical"]).log1p() @ torch.nn.functional.softplus(old["inner"]) + old["bias"]
     expected = hidden.asinh() @ torch.nn.functional.softplus(old["outer"])
-    assert Pipeline.load(model=tmp_path, device="cpu").bundle.ranker(features).item() == pytest.approx(
+    assert Pipeline.load(model=tmp_path, device="cpu").stages.ranker(features).item() == pytest.approx(
         expected.item(), rel=1e-5
     )

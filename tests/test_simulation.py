@@ -6,17 +6,17 @@ import torch
 import trimesh
 from shapes import rows
 
-from facenet3d import anatomy
 from facenet3d.cli import main
-from facenet3d.evaluation.labelled_folder import LabelledFolder
+from facenet3d.core import anatomy
+from facenet3d.core.result import Mesh
+from facenet3d.data.labelled_folder import LabelledFolder
 from facenet3d.evaluation.scores import distances_to
 from facenet3d.geometry.transforms import mirror
-from facenet3d.measures.catalogue import MEASURES, Face
-from facenet3d.result import Mesh
 from facenet3d.simulation.clefts import COMPLETE, Cleft
 from facenet3d.simulation.heads import shipped_basis
 from facenet3d.simulation.scans import draw_scan, simulate_head, simulate_scan
 from facenet3d.simulation.subjects import MISHAPS, Population, Subject, draw_cleft, generator
+from facenet3d.stages.measures.catalogue import MEASURES, Face
 
 
 def heads(subjects):

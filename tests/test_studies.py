@@ -12,10 +12,10 @@ from shapes import analyze, cohort, compare, rotation, rows
 from facenet3d.cli import main
 from facenet3d.cohort.corrected import corrections_of
 from facenet3d.cohort.records import record_of
-from facenet3d.corrections import Corrections, Remeasurer
-from facenet3d.evaluation.cases import fine_crop
+from facenet3d.data.cases import fine_crop
 from facenet3d.formats.landmarks.files import read_landmarks, read_specimens
 from facenet3d.formats.ply import ply_bytes
+from facenet3d.pipeline.corrections import Corrections, Remeasurer
 from facenet3d.report.sentences import findings_in_words
 from facenet3d.studies import shapes
 

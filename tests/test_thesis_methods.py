@@ -7,19 +7,22 @@ from hypothesis import given, settings
 from scipy.stats import spearmanr
 from shapes import batch, rotation, seeds, sphere, tensor
 
-from facenet3d.baselines.classifiers import classifier_scores, mean_average_precision
-from facenet3d.baselines.regressors import REGRESSORS
+from facenet3d.evaluation.baselines.classifiers import classifier_scores, mean_average_precision
+from facenet3d.evaluation.baselines.regressors import REGRESSORS
 from facenet3d.geometry.clouds import even_cloud
 from facenet3d.geometry.transforms import generalised_procrustes, procrustes
 from facenet3d.geometry.windows import ball, hamming, window_sums
-from facenet3d.midplane.fitting import Evidence, fit_plane
-from facenet3d.midplane.learning import ransac
 from facenet3d.models.soft_tree import SoftTrees
 from facenet3d.models.svm import KernelSVM
-from facenet3d.ranking.rankers import GRID_RANKERS, cross_validated, folds_of
-from facenet3d.ranking.selection import best_first
-from facenet3d.regions import operators, signatures
-from facenet3d.regions.components import components_of
+from facenet3d.stages import LinearRegression, RankBoost, RankNet, SVMRegression
+from facenet3d.stages.midplane.fitting import Evidence, fit_plane
+from facenet3d.stages.midplane.learning import ransac
+from facenet3d.stages.ranking.cross_validation import cross_validated, folds_of
+from facenet3d.stages.ranking.selection import best_first
+from facenet3d.stages.regions import operators, signatures
+from facenet3d.stages.regions.components import components_of
+
+GRID_RANKERS = {"linear": LinearRegression, "svr": SVMRegression, "ranknet": RankNet, "rankboost": RankBoost}
 
 
 @pytest.mark.parametrize("window", [ball, hamming])
@@ -55,7 +58,7 @@ def test_a_cloud_has_its_spacing_whatever_the_triangles_and_the_batch(device):
 
 
 def test_a_ball_is_all_peak_and_its_caps_are_two_components(device):
-    sheet = signatures.Sheet.of(batch([sphere(20, 4)], device))
+    sheet = signatures.PointSample.of(batch([sphere(20, 4)], device))
     assert signatures.histograms(sheet).view(-1, 3, 8)[:, [0, 2], -1].mean() > 0.95
     assert (signatures.smoothed_curvatures(sheet)[0, :, 0].sinh() / 17).mean().item() == pytest.approx(
         -1 / 20, rel=0.05
@@ -100,7 +103,7 @@ def test_ransac_finds_the_plane_among_false_components(device, seed):
     left = right * [-1, 1, 1] + [[0, 0, 0], [0, 0, 0], [0.2, 0.4, 0]]
     singles, right, left = (tensor([each @ turn.T + turn[:, 0]], device) for each in (singles, right, left))
     evidence = Evidence.of(singles, torch.ones_like(singles[..., 0]), (right, left), torch.ones_like(right[..., 0]))
-    plane = ransac(evidence)
+    plane = ransac(evidence, 0.06)
     np.testing.assert_allclose((plane.normal[0] * plane.offset).cpu(), turn[:, 0], atol=2e-3)
     assert fit_plane(evidence.weighted(torch.arange(8, device=device)[None] < 2)).offset.isnan()
 

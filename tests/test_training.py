@@ -15,34 +15,33 @@ from shapes import analyze, cohort, everything_in, rows, train
 
 from facenet3d import Pipeline
 from facenet3d.cohort.folder import OutputFolder
+from facenet3d.data.finder_batches import FinderBatches
+from facenet3d.data.site_labels import labelled_cases, split_by_subject
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.models import bundle
 from facenet3d.models.bundle import SHIPPED
-from facenet3d.settings import compose_config
+from facenet3d.settings.call import Call
 from facenet3d.simulation.clefts import Cleft
 from facenet3d.simulation.export import raw_pose
 from facenet3d.simulation.scans import simulate_scan
 from facenet3d.simulation.subjects import Subject, generator
 from facenet3d.training.calibration import recalibrated
-from facenet3d.training.finder_lesson import FinderLesson
-from facenet3d.training.finetuning import labelled_cases, split_by_subject
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys):
     settings = ["experiment=smoke", "parts=[finder]", "finder.warm_start=false", "finder.schedule.epochs=3"]
     assert train(tmp_path / "whole", *settings) == 0
 
-    batches, batch = [], FinderLesson.batch
+    batches, batch = [], FinderBatches.draw
 
     def failing(*arguments):
-        batches.append(1)
+        batches.extend([1] * (arguments[-1] == 8))  # Not the validation's.
         if len(batches) == 4:
             raise RuntimeError("power cut")
         return batch(*arguments)
 
-    monkeypatch.setattr(FinderLesson, "batch", failing)
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")
+    monkeypatch.setattr(FinderBatches, "draw", failing)
     with pytest.raises(RuntimeError, match="power cut"):
         train(tmp_path / "stopped", *settings)
     assert train(tmp_path / "stopped", *settings) == 0
@@ -50,10 +49,8 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys
     torch.testing.assert_close(
         *(load_file(tmp_path / run / "model/finder.safetensors") for run in ("whole", "stopped"))
     )
-    with pytest.raises(SystemExit, match="2"):
-        capsys.readouterr()
-        train(tmp_path / "stopped", *settings, "seed=1")
-    assert "Traceback" not in capsys.readouterr().err
+    assert rows(tmp_path / "whole/metrics.csv") == rows(tmp_path / "stopped/metrics.csv")
+    assert train(tmp_path / "stopped", *settings, "seed=1") == 2 and "other settings" in capsys.readouterr().err
 
 
 def test_calibration_scales_each_bound_to_hold_9_times_in_10():
@@ -112,8 +109,7 @@ def test_finetuning_learns_a_sites_definitions_and_its_own_landmark(site, infant
 def test_labels_in_another_frame_are_refused(site, tmp_path, capsys):
     folder = shutil.copytree(site, tmp_path / "site")
     shutil.copy(folder / "s0.landmarks.csv", folder / "s1.landmarks.csv")
-    with pytest.raises(SystemExit, match="2"):
-        train(tmp_path / "run", "experiment=finetune", f"folder={folder}", *SHORT)
+    assert train(tmp_path / "run", "experiment=finetune", f"folder={folder}", *SHORT) == 2
     assert "'s1'" in capsys.readouterr().err
 
 
@@ -162,12 +158,11 @@ def test_every_part_of_the_thesis_trains_beside_its_baseline(tmp_path, capsys):
     assert sum(content != shipped[name] for name, content in trained.items()) == 8
 
 
-def test_the_variants_intervals_are_calibrated(tmp_path, monkeypatch):
-    monkeypatch.setattr("facenet3d.training.variant_intervals._PLANES", ("robust", "mirror"))
-    monkeypatch.setattr("facenet3d.training.variant_intervals._LANDMARKS", {"network": "network"})
-    assert train(tmp_path / "run", "experiment=intervals", "intervals.data.scans=2") == 0
+def test_the_variants_intervals_are_calibrated(tmp_path):
+    few = "intervals.planes=[robust,mirror] intervals.landmarks.deformable=null intervals.landmarks.geometric=null"
+    assert train(tmp_path / "run", "experiment=intervals", "intervals.data.scans=2", *few.split()) == 0
     shipped, trained, default = (
-        Pipeline.load(model=model, midplane=plane).bundle.facts.calibration
+        Pipeline.load(model=model, midplane=plane).bundle.metadata.calibration
         for model, plane in ((None, "mirror"), (tmp_path / "run/model", "mirror"), (None, "robust"))
     )
     assert (
@@ -194,20 +189,20 @@ def test_a_users_own_order_trains_a_ranker(out, tmp_path, infants, ranker):
 
 @pytest.mark.parametrize("name", ["Zo\u00eb O'Brien, MD", "007", 'a\\"b=[c]', "${out} \\${x}", "'t Hart"])
 def test_any_text_is_a_raters_name(name):
-    assert compose_config("train", [f"rater={name}", "experiment=ranking", "out=x"])["rater"] == name
+    assert Call("train", (f"rater={name}", "experiment=ranking", "out=x")).values["rater"] == name
 
 
 def test_corrections_feed_finetuning_which_adds_up_with_a_ranking(out, clinic, tmp_path):
     folder, run = OutputFolder(out), tmp_path / "run"
     for record in (folder.record(f"control{k}") for k in range(5)):
         higher = np.array(record["landmarks"]["n"]["position"]) + 3 * np.array(record["face_from_scan"][1][:3])
-        folder.ledger("corrections", record["sha256"]).put("landmark n", higher.tolist(), None)
+        folder.edit_log("corrections", record["sha256"]).put("landmark n", higher.tolist(), None)
     rank(out)
     rank(out, "CD")
 
     def trained(*overrides):
         assert train(run, *overrides, f"results={out}") == 0
-        return bundle.load_facts(run / "model"), *(
+        return bundle.load_metadata(run / "model"), *(
             (run / f"model/{p}.safetensors").read_bytes() for p in ("ranker", "landmarker")
         )
 
@@ -217,14 +212,14 @@ def test_corrections_feed_finetuning_which_adds_up_with_a_ranking(out, clinic, t
     assert float(row["error_before_mm"]) > 2.5 and float(row["error_after_mm"]) < 1.5
     assert kept_ranker == ranker and landmarker != shipped and tuned.severity_source == "AB's ranking of 10 scans"
 
-    facts, _, kept_landmarker = trained("experiment=ranking", "rater=CD")
-    assert kept_landmarker == landmarker and facts == replace(tuned, severity_source="CD's ranking of 10 scans")
-    assert bundle.load_facts(run / "earlier_models/2") == tuned and tmp_path.name.encode() not in everything_in(run)
+    metadata, _, kept_landmarker = trained("experiment=ranking", "rater=CD")
+    assert kept_landmarker == landmarker and metadata == replace(tuned, severity_source="CD's ranking of 10 scans")
+    assert bundle.load_metadata(run / "earlier_models/2") == tuned and tmp_path.name.encode() not in everything_in(run)
 
     # Into another `out`, a ranking goes on from the model that the results were analysed with.
     assert analyze(clinic / "scans", f"model={run / 'model'}", "outputs=tables", out=out) == 1
     assert train(tmp_path / "other", "experiment=ranking", f"results={out}", "rater=AB") == 0
-    assert bundle.load_facts(tmp_path / "other/model") == tuned
+    assert bundle.load_metadata(tmp_path / "other/model") == tuned
     assert (tmp_path / "other/model/landmarker.safetensors").read_bytes() == landmarker
 
 
@@ -236,10 +231,7 @@ def test_a_bundle_appears_only_when_it_is_whole(out, tmp_path, monkeypatch, stop
     if stop:
         rank(out)
         monkeypatch.setattr(bundle, "save_part", stopping)
-    try:
-        status = train(tmp_path / "run", "experiment=ranking", f"results={out}", "ranker=linear")
-    except SystemExit as end:
-        status = end.code
+    status = train(tmp_path / "run", "experiment=ranking", f"results={out}", "ranker=linear")
     assert status == (130 if isinstance(stop, KeyboardInterrupt) else 2) and not list(
         tmp_path.glob("run/**/bundle.json")
     )

@@ -9,14 +9,15 @@ from hypothesis import given
 from shapes import seeds
 
 import facenet3d
-from facenet3d import Annotated, anatomy
+from facenet3d import Annotated
 from facenet3d.cohort.records import record_of
-from facenet3d.corrections import Corrections, Remeasurer
+from facenet3d.core import anatomy
 from facenet3d.formats.scans import scan_from_arrays
-from facenet3d.measures import catalogue
-from facenet3d.measures.asymmetry import Asymmetry
-from facenet3d.measures.catalogue import MEASURES, Face
+from facenet3d.pipeline.corrections import Corrections, Remeasurer
 from facenet3d.report.sentences import findings_in_words
+from facenet3d.stages.measures import catalogue
+from facenet3d.stages.measures.asymmetry import Asymmetry
+from facenet3d.stages.measures.catalogue import MEASURES, Face
 
 OF_THE_CLEFT = ("cleft_width_mm", "cleft_width_ratio", "lateral_lip_height_l_mm", "lateral_lip_height_ratio")
 
@@ -60,9 +61,9 @@ def test_a_scan_that_lacks_part_of_the_lip_names_no_cleft(pipeline, results, nam
 
 
 def test_no_interval_passes_what_its_measure_can_be(pipeline, results):
-    doubtful = replace(pipeline.bundle, facts=replace(pipeline.bundle.facts, calibration={}))
+    doubtful = replace(pipeline.bundle, metadata=replace(pipeline.bundle.metadata, calibration={}))
     result = replace(results["control"], uncertainty_mm=dict.fromkeys(anatomy.LANDMARKS, 200.0))
-    doubtful.facts.calibration.update(dict.fromkeys(MEASURES, 9.0))
+    doubtful.metadata.calibration.update(dict.fromkeys(MEASURES, 9.0))
     intervals = Remeasurer(result, doubtful)(Corrections()).intervals
     assert [intervals[name] for name in ("facial_convexity_deg", "beta_deg", "columellar_angle_deg")] == [
         (0, 180),

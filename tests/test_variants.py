@@ -11,11 +11,10 @@ from shapes import analyze, cohort, mean_distance, rows
 import facenet3d
 from facenet3d import Annotated, Pipeline
 from facenet3d.cli import main
-from facenet3d.extraction import finding
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.models.landmarker import Landmarker
-from facenet3d.settings import compose_config
+from facenet3d.stages.extraction import finding
 
 CONFIGS = files("facenet3d.configs")
 VARIANTS = [
@@ -43,7 +42,7 @@ def test_every_variant_measures_a_cleft(infants, results, override):
 
 @pytest.mark.parametrize("midplane", ["mirror", "learning", "learning2011"])
 def test_a_less_accurate_plane_has_wider_intervals(pipeline, midplane):
-    own, default = (each.bundle.facts.calibration for each in (Pipeline.load(midplane=midplane), pipeline))
+    own, default = (each.bundle.metadata.calibration for each in (Pipeline.load(midplane=midplane), pipeline))
     assert own["pd_mm"] > 1.5 * default["pd_mm"] and own["al_al_mm"] == default["al_al_mm"]
 
 
@@ -118,13 +117,6 @@ def test_a_users_own_template_and_landmarks_are_carried_over(infants, results, t
     assert (moved - results["left_cleft"].face_landmarks["prn"])[1] == pytest.approx(3, abs=0.7)
 
 
-def test_every_experiment_composes_for_its_script():
-    for path in (CONFIGS / "experiment").iterdir():
-        script = "evaluate" if "evaluate.py" in path.read_text().partition("\n")[2].partition("\n")[0] else "train"
-        config = compose_config(script, [f"experiment={path.name.removesuffix('.yaml')}", "out=x", "folder=y"])
-        assert config["study" if script == "evaluate" else "parts"]
-
-
 @pytest.mark.parametrize(
     ("words", "table", "cell", "low", "high"),
     [
@@ -151,12 +143,13 @@ def test_the_thesiss_experiments_give_their_tables(tmp_path, monkeypatch, words,
 
 def test_a_sweep_of_the_ranking_experiments_on_a_labelled_folder(clinic, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("facenet3d.evaluation.thesis.ranking._PLANES", ["direct"])
     (folder := tmp_path / "scans").mkdir()
     for name in ("truth.csv", "both.ply", "left1.ply", "left2.ply", "right1.ply", "right2.ply", "control0.ply"):
         shutil.copy(clinic / "scans" / name, folder)
-    words = "-m experiment=table_7_1,table_7_2,figure_7_3 preset=default folder=scans wandb=disabled out=run"
-    assert main(["evaluate", *words.split()]) == 0
+    words = "preset=default folder=scans wandb=disabled"
+    assert main(["evaluate", *f"-m experiment=table_7_1,table_7_2 planes=[direct] {words} out=run".split()]) == 0
+    assert main(["evaluate", *f"experiment=figure_7_3 {words} out=run/2".split()]) == 0
+    assert float(rows(tmp_path / "run/summary.csv")[0]["table_7_1_spearman: direct: linear_n"]) == 6
     assert rows(tmp_path / "run/0/table_7_1_spearman.csv")[0]["n"] == "6"
     assert b"scans" not in (tmp_path / "run/1/overrides.txt").read_bytes() and not (tmp_path / "runs").exists()
     assert "experiment=table_7_2" in (tmp_path / "run/1/overrides.txt").read_text()

@@ -100,7 +100,7 @@ def test_nothing_that_is_sent_names_a_scan_a_path_or_the_machine(watched, receiv
         done = watched.run("-m", "facenet3d", *words.split(), f"folder={folder}", "out=ward_nine_out", "wandb=online")
         assert done.returncode == 0, done.stderr
     sent = b"".join(received)
-    assert b"validation/view_3_mm" in sent and b"Face detected" in sent
+    assert b"validation/close_up_error_mm" in sent and b"Face detected" in sent
     # The one picture is of the simulated validation scan.
     assert sent.count(b"\x89PNG") == 1 and b"JFIF" not in sent and watched.attempts() == []
     secrets = [

@@ -16,13 +16,14 @@ from browsing import CHROMIUM, centre_of, chromium, drag, served
 from playwright.sync_api import expect
 from shapes import RELEASED, analyze, cohort, rows
 
-from facenet3d import Annotated, checks
+from facenet3d import Annotated
 from facenet3d.cli import main
 from facenet3d.cohort.folder import OutputFolder
-from facenet3d.corrections import Corrections, Remeasurer
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.scans import scan_from_arrays
 from facenet3d.models import bundle
+from facenet3d.pipeline import checks
+from facenet3d.pipeline.corrections import Corrections, Remeasurer
 from facenet3d.review.open_scan import OpenScan, WholeScan
 from facenet3d.review.workspace import Workspace
 
@@ -179,7 +180,7 @@ def test_a_rescue_from_the_scans_own_file_starts_afresh_and_can_be_undone(clinic
     scan().put("anchors", whole.anchors(clicks))
     assert list(scan().values) == ["anchors"]
     assert scan().result.measures["dp_mm"] == pytest.approx(first.measures["dp_mm"], abs=0.2)
-    scan().ledger.undo(scan().steps)
+    scan().edit_log.undo(scan().steps)
     assert list(scan().values) == ["landmark prn", "decision"]
 
 
@@ -247,7 +248,7 @@ def test_two_raters_answer_the_blinded_survey_and_get_its_tables(tabs, clinic, t
     analyze(clinic / "scans/left1.ply", clinic / "scans/control0.ply", out=(out := tmp_path / "out"))
     folder = OutputFolder(out)
     record = folder.record("left1")
-    folder.ledger("corrections", record["sha256"]).put(
+    folder.edit_log("corrections", record["sha256"]).put(
         "plane", [*record["plane"]["normal"], record["plane"]["d"] + 1], None
     )
 
@@ -401,7 +402,7 @@ def test_the_first_cohort_page_with_two_raters(tabs, tmp_path, monkeypatch, caps
     assert {f"rater={rater}" for rater in raters} <= set(choices)
     for rater in raters:
         assert main([*train, f"rater={rater}"]) == 0
-        assert bundle.load_facts(Path("my_ranker/model")).severity_source == f"{rater}'s ranking of 8 scans"
+        assert bundle.load_metadata(Path("my_ranker/model")).severity_source == f"{rater}'s ranking of 8 scans"
     assert main(second_analysis) == main(first_analysis) == 0 and "8 unchanged" in capsys.readouterr().out
     assert {(row["severity_source"], row["Notes"]) for row in cohort(out).values()} == {
         (f"{raters[1]}'s ranking of 8 scans", "seen")

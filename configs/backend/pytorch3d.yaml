@@ -1,2 +1,2 @@
 # PyTorch3D's knn_points and rasterize_meshes.
-name: pytorch3d
+_target_: facenet3d.geometry.pytorch3d_backend.PyTorch3DBackend

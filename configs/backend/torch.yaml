@@ -1,2 +1,2 @@
 # Neighbours by KD-tree on CPU and by a fused kernel on CUDA; a z-buffer in torch.
-name: torch
+_target_: facenet3d.geometry.backends.Backend

@@ -1,3 +1,3 @@
 # Processes on this machine.
-name: local
+_target_: facenet3d.cohort.local.LocalExecutor
 workers: auto  # one for each core that memory allows

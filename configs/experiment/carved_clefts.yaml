@@ -4,4 +4,3 @@ defaults:
   - override /population: unaffected
 study: carved_clefts
 scans: 150
-folder: null

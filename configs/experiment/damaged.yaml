@@ -2,4 +2,3 @@
 # evaluate.py: spoilt scans, fragments and things with no face.
 study: damaged
 scans: 1000
-folder: null

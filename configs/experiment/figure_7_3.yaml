@@ -5,4 +5,3 @@ defaults:
 
 study: figure_7_3
 scans: null
-folder: null

@@ -5,4 +5,3 @@ defaults:
 
 study: figure_8_8
 scans: null
-folder: null

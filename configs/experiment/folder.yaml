@@ -1,3 +1,4 @@
 # @package _global_
 # evaluate.py: a labelled folder.
 study: accuracy
+folder: ???

@@ -6,7 +6,4 @@ defaults:
 study: heads
 baselines: [svc, tree]
 population: {mishaps: 0.0}
-training_scans: 200
 scans: 40
-cache: runs/examples
-folder: null

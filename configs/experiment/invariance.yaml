@@ -2,4 +2,3 @@
 # evaluate.py: the scans of `folder` turned, mirrored and remeshed.
 study: invariance
 scans: 10
-folder: null

@@ -4,4 +4,3 @@ defaults:
   - override /population: unaffected
 study: nose_push
 scans: 10
-folder: null

@@ -3,4 +3,3 @@
 
 study: rotation
 scans: null
-folder: null

@@ -1,4 +1,3 @@
 # @package _global_
 # evaluate.py: the simulated test split.
 study: accuracy
-folder: null

@@ -5,4 +5,3 @@ defaults:
 
 study: table_4_1
 scans: null
-folder: null

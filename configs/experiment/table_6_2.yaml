@@ -5,4 +5,4 @@ defaults:
 
 study: table_6_2
 scans: null
-folder: null
+planes: [mlandmark, mirror, alandmark, learning, learning2011, robust]

@@ -5,4 +5,4 @@ defaults:
 
 study: table_7_1
 scans: null
-folder: null
+planes: [mirror, alandmark, learning, mlandmark, direct]

@@ -5,4 +5,3 @@ defaults:
 
 study: table_9_1
 scans: null
-folder: null

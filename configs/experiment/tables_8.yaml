@@ -5,4 +5,3 @@ defaults:
 
 study: tables_8
 scans: null
-folder: null

@@ -1,2 +1,4 @@
 # Section 6.1: eq. 5.3 on the automatic landmarks of eyes and chin.
-name: alandmark
+_target_: facenet3d.stages.midplane.alandmark.LandmarkPlane
+singles: [gn]
+pairs: [en, ex]

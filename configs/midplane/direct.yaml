@@ -1,2 +1,2 @@
 # Section 6.1: the user's plane.
-name: direct
+_target_: facenet3d.stages.midplane.direct.DirectPlane

@@ -1,2 +1,4 @@
 # Section 6.1: the whole crop is registered to its mirror image.
-name: mirror
+_target_: facenet3d.stages.midplane.mirror.MirrorPlane
+points: 2000
+steps: 20

@@ -1,2 +1,2 @@
 # Section 7.4: linear regression on the grid.
-name: linear
+_target_: facenet3d.stages.ranking.linear.LinearRegression

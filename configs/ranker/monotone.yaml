@@ -1,2 +1,3 @@
 # RankNet with positive weights, on the grid and the surgeons' measures.
-name: monotone
+_target_: facenet3d.stages.ranking.monotone.MonotoneRankNet
+hidden: 12

@@ -1,2 +1,3 @@
 # Section 7.4: RankBoost on the grid.
-name: rankboost
+_target_: facenet3d.stages.ranking.rankboost.RankBoost
+rounds: 100

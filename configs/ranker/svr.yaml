@@ -1,2 +1,4 @@
 # Section 7.4: SVM regression on the grid.
-name: svr
+_target_: facenet3d.stages.ranking.svr.SVMRegression
+cost: 1.0
+tube: 0.1

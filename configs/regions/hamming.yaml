@@ -1,2 +1,3 @@
 # The 2011 paper: H and K after Hamming windows, and trees.
-name: hamming
+_target_: facenet3d.stages.regions.hamming.HammingDetector
+depth: 5

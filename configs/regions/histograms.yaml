@@ -1,2 +1,3 @@
 # Sections 5.1 and 5.2: multi-scale histograms and an SVM.
-name: histograms
+_target_: facenet3d.stages.regions.histograms.HistogramDetector
+centres: 512  # support vectors

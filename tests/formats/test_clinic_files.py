@@ -13,7 +13,7 @@ from PIL import Image
 from shapes import analyze, cohort, glb, mean_distance, rotation, sphere
 
 import facenet3d
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 from facenet3d.formats import limits
 from facenet3d.formats.scans import ScanFile
 
@@ -142,7 +142,7 @@ def test_bad_files_get_their_causes_and_are_left_as_they_were(tmp_path, capsys):
 
 UNDER_A_CAP = """
 import pathlib, resource, sys, trimesh
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 from facenet3d.formats.scans import ScanFile
 used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 300 * 2**20,) * 2)

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from facenet3d import anatomy
 from facenet3d.cli import main
-from facenet3d.errors import UsageError
+from facenet3d.core import anatomy
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.landmarks.files import landmark_bytes, named_points, read_landmarks, read_specimens
 from facenet3d.formats.landmarks.morphometric import tps_bytes
 from facenet3d.formats.landmarks.names import usual_name

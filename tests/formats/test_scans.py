@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import glb, rotation, sphere
 
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 from facenet3d.formats import limits
 from facenet3d.formats.obj import read_obj
 from facenet3d.formats.ply import ply_bytes

@@ -1,7 +1,7 @@
 import openpyxl
 import pytest
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.tables import Names, numbers, read_table, table_bytes
 
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from facenet3d.batching import ahead
 from facenet3d.cohort.corrected import DECISION, work_on
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.manifest import with_manifest
 from facenet3d.cohort.naming import Register
 from facenet3d.cohort.scan_files import record_files
+from facenet3d.core.batching import ahead
 from facenet3d.formats.scans import file_digest
 
 _HASHERS = 4

@@ -1,4 +1,4 @@
-"""Corrected results. They are derived from an automatic result and its ledger, and made again when either changes."""
+"""Corrected results. They are derived from an automatic result and its edit log, and made again when either changes."""
 
 import hashlib
 import json
@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 
 from facenet3d.cohort.folder import AUTOMATIC, CORRECTED, OutputFolder
-from facenet3d.cohort.kept_models import bundle_of, keep_model, pipeline_of
+from facenet3d.cohort.kept_models import keep_model, pipeline_of, stages_of
 from facenet3d.cohort.manifest import with_manifest
 from facenet3d.cohort.pseudonyms import without_rater
 from facenet3d.cohort.records import RELEASE, Record, record_of
 from facenet3d.cohort.scan_files import PAGES, WHOLE_SCAN, listing, record_files, result_files, stored_result
-from facenet3d.corrections import Corrections, Remeasurer
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
+from facenet3d.core.result import Plane, Result
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.scans import file_digest
-from facenet3d.inputs import Annotated
+from facenet3d.pipeline.corrections import Corrections, Remeasurer
 from facenet3d.report.pages import page_mark, record_pages
-from facenet3d.result import Plane, Result
+from facenet3d.stages.inputs import Annotated
 
-#: The keys of a scan's ledger. A landmark's is its name after the first.
+#: The keys of a scan's edit log. A landmark's is its name after the first.
 LANDMARK, PLANE, CLEFT, ANCHORS, DECISION = "landmark ", "plane", "cleft", "anchors", "decision"
 Values = dict[str, Any]
 _FROM_FOLDER = ("scan", "source", "settings", "inputs", "has_meshes", "file_gone")
@@ -40,7 +40,7 @@ def corrections_of(values: Values) -> Corrections:
 
 
 def work_on(folder: OutputFolder, record: Record) -> Values:
-    return folder.ledger("corrections", record["sha256"]).values() if record["sha256"] else {}
+    return folder.edit_log("corrections", record["sha256"]).values() if record["sha256"] else {}
 
 
 def _changes(values: Values) -> Values:
@@ -81,12 +81,13 @@ def uncorrected(folder: OutputFolder, record: Record, anchors: list | None, sour
 
 
 def remeasurer_of(folder: OutputFolder, record: Record, anchors: list | None, source: str) -> Remeasurer:
-    base, bundle = uncorrected(folder, record, anchors, source), pipeline_of(folder, record).bundle
+    base, own = uncorrected(folder, record, anchors, source), stages_of(folder, record)
+    stages = pipeline_of(folder, record).stages
     if base.model_version == record["model_version"]:
-        return Remeasurer(base, bundle_of(folder, record) or bundle)
+        return Remeasurer(base, own or stages)
     # Another model has analysed the scan anew. Only a scan that had no severity takes that model's.
     return Remeasurer(
-        base if record["severity"] is None else replace(base, model_version=record["model_version"]), bundle
+        base if record["severity"] is None else replace(base, model_version=record["model_version"]), stages
     )
 
 
@@ -113,8 +114,8 @@ def _made_anew(folder: OutputFolder, record: Record, values: Values, source: str
 def _could_be_better(folder: OutputFolder, record: Record, stored: Record) -> bool:
     """Whether a corrected result that has all the corrections is of another release, or was made without its model."""
     if stored["facenet3d"] == RELEASE:
-        return _LACKS_MODEL in stored["own_reason"] and bool(bundle_of(folder, record))
-    return (stored["severity"] is None and record["severity"] is not None) or bool(bundle_of(folder, record))
+        return _LACKS_MODEL in stored["own_reason"] and bool(stages_of(folder, record))
+    return (stored["severity"] is None and record["severity"] is not None) or bool(stages_of(folder, record))
 
 
 def _corrected(folder: OutputFolder, record: Record, values: Values, source: str) -> Record:
@@ -154,7 +155,7 @@ def current_record(folder: OutputFolder, name: str, source_of: Callable[[str], s
     else:
         folder.remove_corrected(name)
     decision, is_corrected = _decision(values), "stamp" in record
-    if automatic["sha256"] and folder.ledger("corrections", automatic["sha256"]).path.exists():
+    if automatic["sha256"] and folder.edit_log("corrections", automatic["sha256"]).path.exists():
         _update_pages(
             folder, (automatic if is_corrected else record) | decision | {"superseded": is_corrected}, AUTOMATIC
         )

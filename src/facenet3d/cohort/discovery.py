@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from facenet3d.cohort.scan_files import MESHES, RECORD
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.scans import LEGACY_SUFFIXES, MESH_SUFFIXES, UNREAD_SUFFIXES
 from facenet3d.formats.truth import OUTPUT_INDEX
 

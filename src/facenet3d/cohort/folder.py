@@ -12,11 +12,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from facenet3d.cohort import commits
-from facenet3d.cohort.ledger import Ledger
+from facenet3d.cohort.edit_log import EditLog
 from facenet3d.cohort.records import Record, is_whole, stand_in, upgraded
 from facenet3d.cohort.scan_files import MARKUPS, RECORD, SCAN_FILES, Files
 from facenet3d.cohort.written_tables import COHORT_TABLE, LastCohortTable, written_tables
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.documents import DamagedError, document_bytes, read_document
 from facenet3d.formats.truth import OUTPUT_INDEX
@@ -39,16 +39,17 @@ class ReadOnlyError(UsageError):
 
 
 class OutputFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.rankings = Ledger(path / "workspace/rankings.json", keeps_history=False)
+    def __init__(self, path: Path, config_dir: Path | None = None) -> None:
+        #: The second has the configs of any stages of the user's own that made its results.
+        self.path, self.config_dir = path, config_dir
+        self.rankings = EditLog(path / "workspace/rankings.json", keeps_history=False)
         #: What is out of date is then worked out and not stored.
         self.is_read_only = False
         self._last_table: LastCohortTable | None = None
 
     @classmethod
-    def existing(cls, path: Path) -> "OutputFolder":
-        if not (folder := cls(path)).index():
+    def existing(cls, path: Path, config_dir: Path | None = None) -> "OutputFolder":
+        if not (folder := cls(path, config_dir)).index():
             raise UsageError(f"{path} is not an output folder of facenet3d analyze")
         return folder
 
@@ -148,11 +149,11 @@ class OutputFolder:
             name, f"its {RECORD} is {'damaged' if is_damaged else 'missing'}: analyse it again", row, manifest
         )
 
-    def ledger(self, kind: str, sha256: str) -> Ledger:
+    def edit_log(self, kind: str, sha256: str) -> EditLog:
         """Work is bound to a file's content, so a file that takes another's place inherits none."""
         if not re.fullmatch("[0-9a-f]{64}", sha256):
             raise UsageError(f"a record in {self.path} is damaged: {sha256!r} is no digest")
-        return Ledger(self.path / "workspace" / kind / f"{sha256}.json")
+        return EditLog(self.path / "workspace" / kind / f"{sha256}.json")
 
     def _keep_edited_markups(self, name: str, kind: str) -> None:
         if (markups := self.folder_of(name, kind) / MARKUPS).exists():

@@ -13,12 +13,12 @@ from facenet3d.cohort.manifest import Row, with_manifest
 from facenet3d.cohort.pseudonyms import without_rater
 from facenet3d.cohort.records import RELEASE, Record, record_of
 from facenet3d.cohort.scan_files import Files, listing, record_files, result_files, whole_scan_file
-from facenet3d.errors import ScanError, UsageError
+from facenet3d.core.errors import ScanError, UsageError
+from facenet3d.core.result import Mesh, Result
 from facenet3d.formats.truth import Truth
-from facenet3d.pipeline import Pipeline
-from facenet3d.result import Mesh, Result
-from facenet3d.settings import Settings
-from facenet3d.sources import UNREADABLE_LABELS, Read
+from facenet3d.pipeline.pipeline import Pipeline
+from facenet3d.pipeline.sources import UNREADABLE_LABELS, Read
+from facenet3d.settings.analysis import Settings
 
 _PATHS = ("model", "template_mesh")
 # These change how a result is reached or written, or stand for files that the model's version covers.
@@ -46,9 +46,9 @@ class Finished:
 
 
 def inputs_digest(pipeline: Pipeline, path: Path) -> str:
-    settings = {key: value for key, value in pipeline.settings.config.items() if key not in _NO_INPUTS}
+    settings = {key: value for key, value in pipeline.settings.record().items() if key not in _NO_INPUTS}
     labels: Any = None
-    if pipeline.settings.method.uses_labels:
+    if pipeline.stages.reading.label_checks:
         try:
             truth = Truth.read_beside(path, "LPS")
             labels = [
@@ -59,7 +59,7 @@ def inputs_digest(pipeline: Pipeline, path: Path) -> str:
             labels = str(error)
     return hashlib.sha256(
         json.dumps(
-            [RELEASE, pipeline.bundle.version, pipeline.bundle.facts.calibration, settings, labels], sort_keys=True
+            [RELEASE, pipeline.bundle.version, pipeline.bundle.metadata.calibration, settings, labels], sort_keys=True
         ).encode()
     ).hexdigest()[:16]
 
@@ -75,10 +75,10 @@ class Analysed:
 def finished(settings: Settings, analysed: Analysed) -> Finished:
     job, result = analysed.job, analysed.result
     files = result_files(result, settings.tables_only) | (whole_scan_file(*analysed.scan) if analysed.scan else {})
-    config = settings.config | {key: str(path.absolute()) for key in _PATHS if (path := getattr(settings, key))}
+    config = settings.record(private=not job.source)
     if not job.source:  # With pseudonyms, nothing tells of the user's machines.
         config |= {key: f"{MODELS}/{result.model_version}" for key in _PATHS if config[key]}
-        config |= {"executor": {"name": settings.executor}}
+        config |= {"executor": {"name": settings.variants["executor"].name}}
     record: Record = {"scan": job.name, "source": job.source} | record_of(result) | listing(files)
     record |= {"settings": config, "inputs": job.inputs, "has_meshes": not settings.tables_only}
     record = without_rater(with_manifest(record, job.manifest))
@@ -88,7 +88,7 @@ def finished(settings: Settings, analysed: Analysed) -> Finished:
 
 
 def crashed(pipeline: Pipeline, job: Job) -> Finished:
-    error = ScanError("the worker crashed on this scan, maybe for lack of memory", passing=True)
+    error = ScanError("the worker crashed on this scan, maybe for lack of memory", retryable=True)
     return finished(pipeline.settings, Analysed(job, pipeline.failed(error)))
 
 

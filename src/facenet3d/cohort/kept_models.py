@@ -14,15 +14,18 @@ from facenet3d.cohort.discovery import MODELS
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.pseudonyms import anonymous_source
 from facenet3d.cohort.records import Record
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.scans import ScanFile
 from facenet3d.formats.truth import Truth
 from facenet3d.models import bundle, variant_calibration
-from facenet3d.overrides import key_of
-from facenet3d.pipeline import Pipeline
-from facenet3d.settings import Settings, compose_config
+from facenet3d.pipeline.loading import with_earlier_ranker
+from facenet3d.pipeline.order import Stages
+from facenet3d.pipeline.pipeline import Pipeline
+from facenet3d.settings.analysis import Settings
+from facenet3d.settings.overrides import key_of
+from facenet3d.settings.variants import Unavailable
 
 _OWN_TEMPLATE = "own_template.ply"
 
@@ -37,11 +40,12 @@ def _copy_template(source: Path, target: Path) -> Path:
 
 
 def _remove_raters_name(copy: Path) -> None:
-    facts = bundle.load_facts(copy)
-    bundle.save_facts(copy, replace(facts, severity_source=anonymous_source(facts.severity_source)))
+    metadata = bundle.load_metadata(copy)
+    bundle.save_metadata(copy, replace(metadata, severity_source=anonymous_source(metadata.severity_source)))
     for part in bundle.parts_in(copy):
         if part.startswith("ranker_") and not bundle.is_shipped(copy, part):
-            bundle.save_part(copy, part, bundle.load_part(copy, part), anonymous_source(bundle.part_note(copy, part)))
+            source, sizes = anonymous_source(bundle.part_note(copy, part)), bundle.part_sizes(copy, part)
+            bundle.save_part(copy, part, bundle.load_part(copy, part), source, sizes)
 
 
 def keep_model(folder: OutputFolder, pipeline: Pipeline) -> None:
@@ -52,8 +56,8 @@ def keep_model(folder: OutputFolder, pipeline: Pipeline) -> None:
     source, copy = settings.model or bundle.SHIPPED, kept.with_name(".partial")
     own = [part for part in bundle.parts_in(source) if not bundle.is_shipped(source, part)] if settings.model else []
     shutil.rmtree(copy, ignore_errors=True)
-    bundle.copy_parts(source, copy, {*bundle.PARTS, *settings.method.parts, variant_calibration.PART, *own})
-    bundle.save_facts(copy, bundle.load_facts(source))
+    bundle.copy_parts(source, copy, {*bundle.PARTS, *pipeline.stages.parts, variant_calibration.PART, *own})
+    bundle.save_metadata(copy, bundle.load_metadata(source))
     if folder.has_pseudonyms():
         _remove_raters_name(copy)
     if settings.template_mesh:
@@ -64,16 +68,17 @@ def keep_model(folder: OutputFolder, pipeline: Pipeline) -> None:
 
 def _own_model(config: dict[str, Any], version: str, severity_source: str | None) -> dict[str, Any] | None:
     ranker = None if severity_source in (None, "simulated") else config.get("ranker", {}).get("name")
-    return {"version": version, "ranker": ranker} if config["model"] else None
+    architecture = {"architecture": config["architecture"]["name"]} if config.get("architecture") else {}
+    return {"version": version, "ranker": ranker, **architecture} if config["model"] else None
 
 
 def own_model(pipeline: Pipeline) -> dict[str, Any] | None:
     """What the folder's index notes of a model that is not the shipped one."""
-    return _own_model(pipeline.settings.config, pipeline.bundle.version, pipeline.bundle.facts.severity_source)
+    return _own_model(pipeline.settings.record(), pipeline.bundle.version, pipeline.bundle.metadata.severity_source)
 
 
-def last_model(folder: OutputFolder) -> tuple[Path, str | None] | None:
-    """The user's own bundle that the last run had, and its ranker if that learnt their order."""
+def last_model(folder: OutputFolder) -> tuple[Path, dict[str, str]] | None:
+    """The user's own bundle of the last run, with its architecture, and its ranker if that learnt their order."""
     index, places = folder.index(), list[Path]()
     if "model" in index:
         models = [index["model"]] if index["model"] else []
@@ -93,7 +98,7 @@ def last_model(folder: OutputFolder) -> tuple[Path, str | None] | None:
             f"{folder.path} was analysed with {cause}: "
             "name the one to use with model=DIR, or the shipped one with model=null"
         )
-    return place, models[0]["ranker"]
+    return place, {group: name for group in ("ranker", "architecture") if (name := models[0].get(group))}
 
 
 def with_last_model(folder: OutputFolder, overrides: Sequence[str]) -> list[str]:
@@ -101,8 +106,9 @@ def with_last_model(folder: OutputFolder, overrides: Sequence[str]) -> list[str]
     named = set(map(key_of, overrides))
     if "model" in named or not (last := last_model(folder)):
         return list(overrides)
-    place, ranker = last
-    more = [f"model={place}", *([f"ranker={ranker}"] if ranker and not named & {"ranker", "preset"} else [])]
+    place, choices = last
+    named |= {"ranker"} if "preset" in named else set()
+    more = [f"model={place}", *(f"{group}={name}" for group, name in choices.items() if group not in named)]
     print(
         f"Going on with the last run's model, {' '.join(more)}. For the shipped one, add model=null.", file=sys.stderr
     )
@@ -110,30 +116,34 @@ def with_last_model(folder: OutputFolder, overrides: Sequence[str]) -> list[str]
 
 
 @lru_cache(maxsize=4)
-def _loaded(settings: str) -> Pipeline:
-    return Pipeline.of(Settings.of(compose_config("analyze", ["device=cpu"]) | json.loads(settings)))
+def _loaded(settings: str, config_dir: Path | None) -> Pipeline:
+    return Pipeline.of(Settings.restored(json.loads(settings), config_dir))
 
 
 def _candidates(folder: OutputFolder, record: Record) -> Iterator[dict[str, Any]]:
     """The recorded settings with the folder's copy of the model, as they are, and with the shipped model."""
-    stored = {key: value for key, value in record["settings"].items() if key not in ("device", "backend", "executor")}
-    stored["midplane"] = {"name": "robust"} | stored["midplane"]
+    stored = record["settings"] | {"outputs": "all"}
     if (kept := folder.folder_of(record["model_version"], MODELS).absolute()).exists():
         yield stored | {"model": str(kept), "template_mesh": stored.get("template_mesh") and str(kept / _OWN_TEMPLATE)}
     yield stored
-    yield stored | {"model": None, "template_mesh": None}
+    yield stored | {"model": None, "template_mesh": None, "architecture": None}
 
 
 def pipeline_of(folder: OutputFolder, record: Record) -> Pipeline:
     """The one that made the record, on the CPU. If its model is nowhere to be found, it has another version."""
     for settings in _candidates(folder, record):
         with suppress(UsageError):
-            if (pipeline := _loaded(json.dumps(settings, sort_keys=True))).bundle.version == record["model_version"]:
+            pipeline = _loaded(json.dumps(settings, sort_keys=True), folder.config_dir)
+            if pipeline.bundle.version == record["model_version"]:
                 return pipeline
-    return _loaded(json.dumps(settings, sort_keys=True))
+    return _loaded(json.dumps(settings, sort_keys=True), folder.config_dir)
 
 
-def bundle_of(folder: OutputFolder, record: Record) -> bundle.Bundle | None:
+def stages_of(folder: OutputFolder, record: Record) -> Stages | None:
     """For measuring the record's result again."""
-    found = pipeline_of(folder, record).bundle
-    return found if found.version == record["model_version"] else found.with_earlier_ranker(record["model_version"])
+    found = pipeline_of(folder, record).stages
+    for stage in (found.measures, found.ranker):
+        if isinstance(stage, Unavailable):
+            stage.refuse()
+    is_same = found.models.bundle.version == record["model_version"]
+    return found if is_same else with_earlier_ranker(found, record["model_version"])

@@ -9,7 +9,7 @@ import numpy as np
 
 from facenet3d.cohort.discovery import ScanPath
 from facenet3d.cohort.records import COHORT_COLUMNS, WORKSPACE_COLUMNS, Record
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.tables import MISSING, Names, read_table
 
 Row = dict[str, str]

@@ -8,26 +8,52 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
-from facenet3d.batching import ahead
 from facenet3d.cohort import jobs
 from facenet3d.cohort.jobs import Finished, Job
 from facenet3d.cohort.local import loaded
-from facenet3d.devices import keep_freed_memory, usable_cores
-from facenet3d.errors import UsageError
-from facenet3d.pipeline import Pipeline
-from facenet3d.settings import Settings
+from facenet3d.core.batching import ahead
+from facenet3d.core.devices import keep_freed_memory, usable_cores
+from facenet3d.core.errors import UsageError
+from facenet3d.core.ranges import CountOrAuto
+from facenet3d.pipeline.pipeline import Pipeline
+from facenet3d.settings.analysis import Settings
 
 _JOBS_PER_TASK = {"cpu": 2, "cuda": 64}
 _MOST_THREADS_PER_GPU = 8
 # A scan that kills its worker again and again is given up.
 _RETRIES = 2
+
+
+@contextmanager
+def _environment(variables: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ |= variables
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ |= before
+
+
+@contextmanager
+def _without_dashboard_process() -> Iterator[None]:
+    """Even with dashboard and statistics off, it asks the cloud's metadata addresses where it runs.
+
+    Ray has no option to leave it out.
+    """
+    from ray._private.node import Node
+
+    start, Node.start_api_server = Node.start_api_server, lambda *_, **__: None  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        Node.start_api_server = start  # type: ignore[method-assign]
 
 
 @contextmanager
@@ -40,7 +66,7 @@ def ray_instance(address: str | None, cores: int | None = None) -> Iterator[Any]
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, quiet | ({} if address else private)))
+        stack.enter_context(_environment(quiet | ({} if address else private)))
         try:
             import ray.data
         except ImportError as error:
@@ -54,8 +80,7 @@ def ray_instance(address: str | None, cores: int | None = None) -> Iterator[Any]
         else:
             # Ray's logs would keep the scans' names.
             logs = stack.enter_context(tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True))
-            # Even with dashboard and statistics off, that process asks the cloud's metadata addresses where it runs.
-            with mock.patch("ray._private.node.Node.start_api_server"):
+            with _without_dashboard_process():
                 context = ray.init(
                     "local",
                     num_cpus=cores,
@@ -85,12 +110,12 @@ class _Worker:
         return {"made": [pickle.dumps(each) for each in done]}
 
 
-def _results(pipeline: Pipeline, pending: Sequence[Job], jobs_per_task: int | None) -> Iterator[Finished]:
+def _results(pipeline: Pipeline, pending: Sequence[Job], stated: int, jobs_per_task: int | None) -> Iterator[Finished]:
     import ray.data
 
     resources, settings = ray.cluster_resources(), pipeline.settings
     cores, gpus = int(resources.get("CPU", 1)), 0 if settings.device == "cpu" else int(resources.get("GPU", 0))
-    device, workers = "cuda" if gpus else "cpu", min(settings.workers or gpus or cores, gpus or cores)
+    device, workers = "cuda" if gpus else "cpu", min(stated or gpus or cores, gpus or cores)
     threads = max(1, min(cores // workers - 1, _MOST_THREADS_PER_GPU)) if gpus else 1
     size = jobs_per_task or _JOBS_PER_TASK[device]
     paths = {key: path.absolute() for key in ("model", "template_mesh") if (path := getattr(settings, key))}
@@ -114,12 +139,17 @@ def _results(pipeline: Pipeline, pending: Sequence[Job], jobs_per_task: int | No
         yield made
 
 
-def run_on_ray(pipeline: Pipeline, pending: Sequence[Job]) -> Iterator[Finished]:
-    settings, left = pipeline.settings, {job.name: job for job in pending}
-    with ray_instance(settings.ray_address, max(settings.workers or 0, usable_cores())):
-        # A task that was given up takes its other scans with it, so those get a second round, each alone.
-        for jobs_per_task in (None, 1):
-            for done in _results(pipeline, list(left.values()), jobs_per_task) if left else ():
-                if left.pop(done.job.name, None):
-                    yield done
-    yield from (jobs.crashed(pipeline, job) for job in left.values())
+@dataclass(frozen=True)
+class RayExecutor:
+    workers: CountOrAuto = "auto"
+    address: str | None = None
+
+    def __call__(self, pipeline: Pipeline, pending: Sequence[Job]) -> Iterator[Finished]:
+        left, stated = {job.name: job for job in pending}, self.workers if isinstance(self.workers, int) else 0
+        with ray_instance(self.address, max(stated, usable_cores())):
+            # A task that was given up takes its other scans with it, so those get a second round, each alone.
+            for jobs_per_task in (None, 1):
+                for done in _results(pipeline, list(left.values()), stated, jobs_per_task) if left else ():
+                    if left.pop(done.job.name, None):
+                        yield done
+        yield from (jobs.crashed(pipeline, job) for job in left.values())

@@ -14,7 +14,7 @@ from facenet3d.cohort.identifiers import may_identify, personal_words
 from facenet3d.cohort.manifest import Row
 from facenet3d.cohort.naming import Register
 from facenet3d.cohort.records import Record
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.tables import Names, folded, read_table, table_bytes
 

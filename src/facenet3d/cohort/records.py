@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from facenet3d import anatomy
-from facenet3d.landmarks.pose import unit_face_from
-from facenet3d.measures.catalogue import FARKAS, MEASURES, SURGICAL, THESIS
-from facenet3d.result import NOTICE, PLANE_COLUMNS, Plane, Result
+from facenet3d.core import anatomy
+from facenet3d.core.result import NOTICE, PLANE_COLUMNS, Plane, Result
+from facenet3d.stages.landmarks.pose import unit_face_from
+from facenet3d.stages.measures.catalogue import FARKAS, MEASURES, SURGICAL, THESIS
 
 COHORT_COLUMNS = (
     *("scan", "source", "sha256", "status", "reason", "mm_per_unit"),
@@ -113,7 +113,8 @@ def stand_in(name: str, reason: str, row: dict[str, str], manifest: dict[str, st
 
 
 def upgraded(record: Record) -> Record:
-    """With the entries that release 0.1.0 did not write."""
+    """With the entries that release 0.1.0 did not write, and with no value for a measure that came later."""
+    record = record | {"measures": dict.fromkeys(MEASURES) | record["measures"]}
     if "own_reason" in record:
         return record
     own = [each for each in record["reason"].split("; ") if "manifest" not in each and "may be mirrored" not in each]
@@ -147,5 +148,6 @@ def landmark_rows(record: Record) -> Iterator[dict[str, Any]]:
 
 def measure_rows(record: Record) -> Iterator[dict[str, Any]]:
     values = record["measures"] | {"severity": record["severity"]}
-    for name, (low, high) in record["intervals"].items():
+    for name in (name for name, value in values.items() if value is not None):
+        low, high = record["intervals"].get(name, (None, None))
         yield {"scan": record["scan"], "measure": name, "value": values[name], "low": low, "high": high}

@@ -14,17 +14,15 @@ from facenet3d.cohort.discovery import find_scans
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.jobs import Finished, Job, inputs_digest
 from facenet3d.cohort.kept_models import keep_model, own_model
-from facenet3d.cohort.local import run_locally
 from facenet3d.cohort.manifest import Row, read_manifest, take_rows, with_manifest
 from facenet3d.cohort.naming import Register
-from facenet3d.cohort.on_ray import run_on_ray
 from facenet3d.cohort.pseudonyms import PseudonymRegister
 from facenet3d.cohort.records import Record
 from facenet3d.cohort.scan_files import FACE, MARKUPS, PAGES, REGISTERED, record_files
 from facenet3d.cohort.summaries import write_summaries
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.scans import file_digest
-from facenet3d.pipeline import Pipeline
+from facenet3d.pipeline.pipeline import Pipeline
 from facenet3d.report.pages import shown_status
 
 #: Counted beside the statuses: the scans that needed no analysis.
@@ -105,7 +103,8 @@ def analyze_cohort(
     pipeline: Pipeline, paths: Sequence[Path], out: Path, manifest_path: Path | None = None, key: Path | None = None
 ) -> Counter[str]:
     """Adds the scans below `paths` to `out`, and counts them by status. With `key`, the output has pseudonyms."""
-    scans, folder = find_scans(paths), OutputFolder(out)
+    scans, folder = find_scans(paths), OutputFolder(out, pipeline.settings.config_dir)
+    execute = pipeline.settings.variants["executor"].build()
     manifest = read_manifest(manifest_path) if manifest_path else {}
     with folder.locked():
         register = PseudonymRegister(folder, key) if key else Register(folder)
@@ -125,8 +124,7 @@ def analyze_cohort(
         run = _Run(pipeline, folder, register)
         try:
             if pending := run.pending(rows, digests):
-                execute = run_on_ray if pipeline.settings.executor == "ray" else run_locally
-                with closing(execute(pipeline, pending)) as results:  # type: ignore[type-var]
+                with closing(execute(pipeline, pending)) as results:
                     for done in tqdm(results, "analysing", len(pending), unit="scan"):
                         with pipeline.clock("writing"):
                             run.keep(done)

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 
 from facenet3d.cohort.records import Record, result_of
+from facenet3d.core.result import Mesh, Result, Surfaces
 from facenet3d.formats.documents import document_bytes
 from facenet3d.formats.landmarks.slicer import markups_bytes
 from facenet3d.formats.ply import ply_bytes, read_written_ply
 from facenet3d.geometry.coarsening import coarsened
 from facenet3d.report.pages import record_pages
 from facenet3d.report.pictures import PICTURES, draw_pictures
-from facenet3d.result import Mesh, Result, Surfaces
 
 RECORD, MARKUPS = "result.json", "landmarks.mrk.json"
 FACE, REGISTERED, WHOLE_SCAN = MESHES = ("face.ply", "registered.ply", "scan.ply")

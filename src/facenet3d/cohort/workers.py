@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import torch
 
-from facenet3d.devices import keep_freed_memory
+from facenet3d.core.devices import keep_freed_memory
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")

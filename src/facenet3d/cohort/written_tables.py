@@ -6,7 +6,7 @@ from pathlib import Path
 
 from facenet3d.cohort.manifest import Row
 from facenet3d.cohort.records import COHORT_COLUMNS, WORKSPACE_COLUMNS, Record
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.edited import WrittenFiles
 from facenet3d.formats.tables import Names, read_table, unguarded
 

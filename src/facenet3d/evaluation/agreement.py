@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy import stats
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.evaluation.scores import Row
 from facenet3d.formats.edited import write_report
 from facenet3d.formats.tables import table_bytes
-from facenet3d.measures.catalogue import MEASURES
 from facenet3d.report.pages import agreement_page
+from facenet3d.stages.measures.catalogue import MEASURES
 
 _FEWEST_SCANS = 3
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.random import Generator
 
-from facenet3d.evaluation.cases import Case, fine_crop
+from facenet3d.core.result import Plane, Result
+from facenet3d.data.cases import Case, fine_crop
 from facenet3d.formats.scans import scan_from_arrays
 from facenet3d.formats.truth import Truth
-from facenet3d.pipeline import Pipeline
-from facenet3d.result import Plane, Result
+from facenet3d.pipeline.pipeline import Pipeline
 from facenet3d.simulation.clefts import COMPLETE, Cleft
 from facenet3d.simulation.subjects import draw_cleft
 

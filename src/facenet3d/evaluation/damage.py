@@ -6,10 +6,10 @@ from dataclasses import replace
 import torch
 from numpy.random import Generator
 
-from facenet3d import anatomy
-from facenet3d.anatomy import Part
-from facenet3d.errors import ScanError
-from facenet3d.evaluation.cases import Case
+from facenet3d.core import anatomy
+from facenet3d.core.anatomy import Part
+from facenet3d.core.errors import ScanError
+from facenet3d.data.cases import Case
 from facenet3d.formats.scans import scan_from_arrays
 from facenet3d.simulation.export import raw_pose
 from facenet3d.simulation.noise import smooth_field

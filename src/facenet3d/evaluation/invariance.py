@@ -7,18 +7,19 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from facenet3d import anatomy
-from facenet3d.evaluation.cases import Case, subdivided
+from facenet3d.core import anatomy
+from facenet3d.core.result import Mesh
+from facenet3d.data.cases import Case, subdivided
 from facenet3d.evaluation.scores import Row
 from facenet3d.evaluation.summary import mean_of
 from facenet3d.formats.scans import scan_from_arrays
 from facenet3d.formats.truth import Truth
-from facenet3d.pipeline import Pipeline
-from facenet3d.result import Mesh
+from facenet3d.pipeline.pipeline import Pipeline
 from facenet3d.simulation.props import Piece
 from facenet3d.simulation.scanner import remesh
 
 _FORMS = ("turned", "mirrored", "subdivided", "remeshed")
+MEANS = tuple(f"{name}_mm" for name in _FORMS)
 _REMESHED_EDGE_MM, _FACES_BEFORE_REMESHING = 1.0, 600_000
 
 
@@ -44,7 +45,7 @@ def _forms(rng: Generator, case: Case, mm_per_unit: float) -> list[Case]:
 
 def invariance_row(pipeline: Pipeline, case: Case, rng: Generator) -> Row:
     (first,) = pipeline([case.scan])
-    row: Row = {"scan": case.name, "status": first.status}
+    row: Row = {"scan": case.name, "subject": case.subject, "mesh_digest": case.mesh_digest, "status": first.status}
     if first.mm_per_unit:
         measured = {
             n: p for n in anatomy.STANDARD if first.states[n] == "measured" and (p := first.landmarks[n]) is not None
@@ -61,6 +62,4 @@ def invariance_row(pipeline: Pipeline, case: Case, rng: Generator) -> Row:
 
 
 def summarise_invariance(rows: Sequence[Row]) -> dict[str, float]:
-    return {"scans": len(rows)} | {
-        f"{name}_mm": mean for name in _FORMS if (mean := mean_of(rows, f"{name}_mm")) is not None
-    }
+    return {"scans": len(rows)} | {name: mean for name in MEANS if (mean := mean_of(rows, name)) is not None}

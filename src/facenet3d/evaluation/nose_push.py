@@ -7,18 +7,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from facenet3d.evaluation.cases import Case, fine_crop
+from facenet3d.core.result import Result
+from facenet3d.data.cases import Case, fine_crop
 from facenet3d.evaluation.scores import Row
 from facenet3d.evaluation.summary import mean_of
 from facenet3d.formats.scans import Scan, scan_from_arrays
-from facenet3d.pipeline import Pipeline
-from facenet3d.result import Result
+from facenet3d.pipeline.pipeline import Pipeline
 
 # In face widths: the push fades over the first, and the groove has the second as its half width.
 _PUSH_SIGMA, _GROOVE_SIGMA = 0.16, 0.018
 _GROOVE_DEPTH_MM = 3.0
 #: From this push on, the side must be named.
 NAMED_FROM_MM = 4.0
+MEANS = ("share_seen", "plane_shift_mm", "severity_rose")
 
 
 def deformed(result: Result, push_mm: float) -> Scan:
@@ -51,6 +52,8 @@ def push_rows(pipeline: Pipeline, case: Case, pushes_mm: Sequence[float]) -> Ite
             assert before.plane and after.plane and tip is not None and old is not None and new is not None
             yield {
                 "scan": case.name,
+                "subject": case.subject,
+                "mesh_digest": f"{case.mesh_digest}{sign * push_mm:+g}",
                 "push_mm": sign * push_mm,
                 "status": after.status,
                 "share_seen": (new - old) / (sign * push_mm),

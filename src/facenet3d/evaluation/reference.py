@@ -6,23 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
+from facenet3d.core.result import GRIDS, Plane, Result
+from facenet3d.data.label_checks import ASTRAY, label_misses
 from facenet3d.formats.truth import Truth
 from facenet3d.geometry.mesh import MeshBatch
-from facenet3d.measures.asymmetry import Asymmetry, measure_asymmetry
-from facenet3d.measures.catalogue import MEASURES, Face, needed_landmarks
-from facenet3d.measures.grid import PATCHES
-from facenet3d.measures.lip_gap import lip_gap
-from facenet3d.midplane.plane import Midplane
-from facenet3d.models.ranker import Ranker
-from facenet3d.ranking.features import rank_features
-from facenet3d.result import GRIDS, Plane, Result
-from facenet3d.stages.locate import face_surface
+from facenet3d.stages.faces import face_surface
+from facenet3d.stages.measures.asymmetry import GridAsymmetry
+from facenet3d.stages.measures.catalogue import MEASURES, Face, needed_landmarks
+from facenet3d.stages.measures.grid import PATCHES
+from facenet3d.stages.measures.lip_gap import lip_gap
+from facenet3d.stages.measures.protocol import Asymmetry
+from facenet3d.stages.midplane.plane import Midplane
+from facenet3d.stages.ranking.features import rank_features
+from facenet3d.stages.ranking.protocol import SeverityRanker
 
 # The landmarks that a cleft leaves in place.
 _PAIRS, _MIDLINE = ("en", "ex", "t"), ("n", "se", "g", "pg", "gn")
-#: In face widths. No difference of definitions puts labels this far from the landmarks on average.
-ASTRAY = 0.2
 _LEAST_PLANE_COSINE = 0.7
 
 
@@ -37,17 +37,6 @@ def plane_of(landmarks: dict[str, np.ndarray]) -> Plane | None:
     normal = across / np.linalg.norm(across)
     middles = [*pairs.mean(1), *(landmarks[name] for name in _MIDLINE if name in landmarks)]
     return Plane(normal, float(np.mean(middles, 0) @ normal))
-
-
-def label_misses(result: Result, labels: dict[str, np.ndarray]) -> dict[str, float]:
-    """The distance of each label from its landmark, in face widths."""
-    assert result.face_width
-    found = result.face_landmarks
-    return {
-        name: float(np.linalg.norm(result.in_face_frame(point) - found[name])) / result.face_width
-        for name, point in labels.items()
-        if name in found
-    }
 
 
 def _is_of_the_same_face(result: Result, truth: Truth, plane: Plane) -> bool:
@@ -70,11 +59,13 @@ class Reference:
     #: The ranker's. They need every landmark, and the cleft's true extent.
     features: Tensor | None
 
-    def with_severity(self, ranker: Ranker) -> dict[str, float]:
+    def with_severity(self, ranker: SeverityRanker) -> dict[str, float]:
         if self.features is None:
             return self.measures
+        held = ranker.state_dict().values() if isinstance(ranker, torch.nn.Module) else ()
         with torch.inference_mode():
-            return self.measures | {"severity": float(ranker.severity(self.features.to(ranker.reference.device)))}
+            features = self.features.to(next(iter(held), self.features).device)
+            return self.measures | {"severity": float(ranker.severity(features))}
 
 
 @torch.inference_mode()
@@ -99,7 +90,7 @@ def reference_of(result: Result, truth: Truth) -> Reference | None:
     finding = truth if truth.cleft_type else result
     cleft = [finding.has_cleft(side) for side in ("right", "left")]
     if needed_landmarks("pd_mm") <= known.keys():
-        asymmetry = measure_asymmetry(face_surface(crop), to_face, points)
+        asymmetry = GridAsymmetry()(face_surface(crop), to_face, points)
     else:
         asymmetry = Asymmetry(torch.full((1, len(GRIDS), PATCHES, PATCHES), torch.nan), *torch.full((3, 1), torch.nan))
     face = Face(points, torch.tensor([cleft]), asymmetry)

@@ -9,17 +9,17 @@ import torch
 from scipy.spatial import KDTree
 from tqdm import tqdm
 
-from facenet3d import anatomy
-from facenet3d.anatomy import Part
-from facenet3d.evaluation.cases import Case
+from facenet3d.core import anatomy
+from facenet3d.core.anatomy import Part
+from facenet3d.core.result import Mesh, Result, Surfaces
+from facenet3d.data.cases import Case
+from facenet3d.data.label_checks import distances_to
 from facenet3d.evaluation.reference import reference_of
 from facenet3d.formats.truth import Truth
-from facenet3d.geometry.closest import Surface
-from facenet3d.geometry.mesh import MeshBatch, area_vectors
+from facenet3d.geometry.mesh import area_vectors
 from facenet3d.geometry.topology import unique_edges
-from facenet3d.models.ranker import Ranker
-from facenet3d.pipeline import Pipeline
-from facenet3d.result import Mesh, Result, Surfaces
+from facenet3d.pipeline.pipeline import Pipeline
+from facenet3d.stages.ranking.protocol import SeverityRanker
 
 Row = dict[str, Any]
 
@@ -38,12 +38,6 @@ _NOSE_AND_LIP = [anatomy.POINTS[k] for k in anatomy.indices("prn sn ls sto al ac
 BARE_MM = 1.0
 _SAME_PLACE_MM = 0.01
 _SMALLEST_EAR_MM2 = 100.0
-
-
-def distances_to(mesh: Mesh, points: np.ndarray) -> np.ndarray:
-    meshes = MeshBatch.pack([torch.from_numpy(mesh.vertices)], [torch.from_numpy(mesh.faces)])
-    queries = torch.from_numpy(points)[None]
-    return (Surface(meshes, 60_000).project(queries, 4) - queries).norm(dim=-1)[0].numpy()
 
 
 def folds(mesh: Mesh) -> int:
@@ -100,10 +94,10 @@ def measure_scores(result: Result, true_values: dict[str, float]) -> Row:
     row: Row = {}
     inside, values = [], result.measures | {"severity": result.severity}
     for name, true in true_values.items():
-        if (value := values[name]) is not None and name in result.intervals:
-            low, high = result.intervals[name]
+        if (value := values[name]) is not None:
+            low, high = result.intervals.get(name, (value, value))
             row |= {f"value:{name}": value, f"true:{name}": true}
-            if high > low:  # Without a cleft, its width is exactly 0.
+            if high > low:  # Without a cleft, its width is exactly 0. An uncalibrated measure has no interval.
                 inside.append(low <= true <= high)
                 row |= {
                     f"excess:{name}": abs(value - true) / max(high - value, value - low),
@@ -130,12 +124,13 @@ def surface_scores(result: Result, dense: dict[str, np.ndarray], mm_per_unit: fl
     return row
 
 
-def score(result: Result, case: Case, ranker: Ranker) -> Row:
+def score(result: Result, case: Case, ranker: SeverityRanker) -> Row:
     """One row of figures; a figure is missing where the truth or the result lacks what it needs."""
     truth, ok = case.truth, result.status == "ok"
     row: Row = {"scan": case.name, "status": result.status, "reason": result.reason, "ok": ok}
     row |= {
         "subject": case.subject,
+        "mesh_digest": case.mesh_digest,
         "cleft_type": result.cleft_type,
         "cleft_side": result.cleft_side,
         "severity": result.severity,
@@ -162,4 +157,4 @@ def score(result: Result, case: Case, ranker: Ranker) -> Row:
 def score_cases(pipeline: Pipeline, cases: Iterable[Case]) -> list[Row]:
     ahead, behind = tee(cases)
     results = tqdm(pipeline.stream(case.annotated for case in ahead), "evaluating", unit="scan")
-    return [score(result, case, pipeline.bundle.ranker) for result, case in zip(results, behind, strict=True)]
+    return [score(result, case, pipeline.stages.ranker) for result, case in zip(results, behind, strict=True)]

@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 from facenet3d.formats.limits import check_counts
 from facenet3d.formats.numerals import with_plain_nans
 from facenet3d.formats.ply import plain_ply

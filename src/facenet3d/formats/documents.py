@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 
 FORMAT_VERSION = 1
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 from facenet3d.formats.limits import check_counts
 
 _PATIENCE_S = 120
@@ -41,7 +41,7 @@ def _check(suffix: str, content: bytes) -> None:
 def read_legacy(path: Path, content: bytes) -> tuple[np.ndarray, np.ndarray]:
     _check(suffix := path.suffix.lower(), content)
     if not find_spec("vtkmodules"):
-        raise ScanError(f"{suffix} files need facenet3d's [legacy] extra; or export the scan as OBJ", passing=True)
+        raise ScanError(f"{suffix} files need facenet3d's [legacy] extra; or export the scan as OBJ", retryable=True)
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-m", __name__, path.absolute()],

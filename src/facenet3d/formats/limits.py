@@ -1,6 +1,6 @@
 """The largest input that is read. Each limit is checked before anything of that size is allocated."""
 
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 
 LARGEST_FILE_BYTES = 2**30
 #: VRML and VTK, whose parser is slower.

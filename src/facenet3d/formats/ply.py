@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
+from facenet3d.core.result import Mesh
 from facenet3d.formats.limits import check_counts
 from facenet3d.formats.numerals import with_plain_nans
-from facenet3d.result import Mesh
 
 HEADER_BYTES = 2**16
 _FACE_ROW = [("count", "u1"), ("corners", "<i4", 3)]

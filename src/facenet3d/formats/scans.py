@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 from facenet3d.formats import limits
 from facenet3d.formats.containers import binary_stl_triangles, read_container
 from facenet3d.formats.legacy import read_legacy
@@ -83,14 +83,14 @@ class ScanFile:
         largest = limits.LARGEST_LEGACY_FILE_BYTES if suffix in LEGACY_SUFFIXES else limits.LARGEST_FILE_BYTES
         try:
             if not path.is_file():
-                raise ScanError("there is no such file", passing=True)
+                raise ScanError("there is no such file", retryable=True)
             if (size := path.stat().st_size) > largest:
                 raise ScanError(f"the file is larger than the limit of {largest // 2**20} MB")
             with path.open("rb") as file:
                 _refuse_early(suffix, file, size)
             return cls(path, path.read_bytes())
         except OSError as error:
-            raise ScanError(f"the file cannot be read: {error.strerror}", passing=True) from error
+            raise ScanError(f"the file cannot be read: {error.strerror}", retryable=True) from error
 
     @property
     def sha256(self) -> str:

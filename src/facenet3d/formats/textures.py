@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
 from facenet3d.formats.limits import MOST_TEXTURE_PIXELS
 from facenet3d.formats.obj import read_obj_appearance
 

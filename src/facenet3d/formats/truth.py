@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
+from facenet3d.core.result import PLANE_COLUMNS, CleftFinding, Plane
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.landmarks.files import named_points, read_landmarks, read_specimens
 from facenet3d.formats.landmarks.names import Points
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.tables import Names, folded, numbers, read_table
-from facenet3d.result import PLANE_COLUMNS, CleftFinding, Plane
 
 #: One row a scan, with `scan` and any of these columns.
 TRUTH_TABLE = "truth.csv"

@@ -1,33 +1,28 @@
 """Which library searches neighbours and rasterises. Nothing else has more than one form."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from importlib import import_module
-
-_BACKEND = ContextVar("backend", default="torch")
 
 
-def check_backend(name: str) -> str | None:
-    """What is in the way of using it, if anything."""
-    if name == "pytorch3d":
-        try:
-            import_module("pytorch3d.ops")
-        except ImportError as error:
-            return (
-                "backend=pytorch3d needs PyTorch3D, built from its source for the installed torch "
-                f"({error}). The default, backend=torch, gives the same results without it"
-            )
-    return None
+class Backend:
+    """Our own: neighbours by KD-tree on CPU and by a fused kernel on CUDA, and a z-buffer in torch."""
+
+    #: What another back end has in the place of `neighbours.neighbour_search` and `rendering.rasterize`.
+    neighbour_search: Callable | None = None
+    rasterize: Callable | None = None
 
 
-def uses_pytorch3d() -> bool:
-    return _BACKEND.get() == "pytorch3d"
+_BACKEND = ContextVar("backend", default=Backend())  # noqa: B039
+
+
+def current_backend() -> Backend:
+    return _BACKEND.get()
 
 
 @contextmanager
-def using_backend(name: str) -> Iterator[None]:
-    token = _BACKEND.set(name)
+def using_backend(backend: Backend) -> Iterator[None]:
+    token = _BACKEND.set(backend)
     try:
         yield
     finally:

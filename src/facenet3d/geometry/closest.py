@@ -47,6 +47,8 @@ def closest_barycentric(points: Float[Tensor, "... 3"], corners: Float[Tensor, "
 
 @dataclass(frozen=True)
 class Closest:
+    """For each query its closest point, with the normal, packed number and corner weights of its triangle."""
+
     points: Float[Tensor, "B M 3"]
     normals: Float[Tensor, "B M 3"]
     distances: Float[Tensor, "B M"]
@@ -68,6 +70,7 @@ class Surface:
         self._density = density
 
     def closest(self, queries: Float[Tensor, "B M 3"], candidates: int = 1) -> Closest:
+        """On the triangles of each query's `candidates` nearest samples."""
         faces = gather_rows(self.sample.faces, self._search(queries, candidates))
         corners = take(self.meshes.vertices, take(self.meshes.faces, faces))
         barycentric = closest_barycentric(queries[:, :, None], corners)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Self
+from typing import Any, Self
 
 import torch
 from jaxtyping import Float, Int
@@ -44,6 +44,12 @@ def vertex_normals(vertices: Float[Tensor, "V ... 3"], faces: Int[Tensor, "F 3"]
     return normalize(normals, dim=-1)
 
 
+def vertex_areas(vertices: Float[Tensor, "V 3"], faces: Int[Tensor, "F 3"]) -> Float[Tensor, " V"]:
+    """A third of each triangle's area goes to each of its corners."""
+    thirds = area_vectors(take(vertices, faces)).norm(dim=1) / 3
+    return sum_by(torch.stack([thirds] * 3, 1).flatten(), faces.flatten(), len(vertices))
+
+
 def compact(faces: Int[Tensor, "F 3"], vertex_count: int) -> tuple[Int[Tensor, " U"], Int[Tensor, "F 3"]]:
     """The vertices that `faces` use, and `faces` renumbered to them."""
     used = faces.new_zeros(vertex_count).index_fill_(0, faces.flatten(), 1)
@@ -62,6 +68,8 @@ class MeshBatch:
 
     @classmethod
     def pack(cls, vertices: Sequence[Tensor], faces: Sequence[Tensor]) -> Self:
+        """From each mesh's vertices (V, 3) and faces (F, 3)."""
+        faces = [each.long() for each in faces]
         starts = accumulate((len(each) for each in vertices), initial=0)
 
         def owners(parts: Sequence[Tensor]) -> Tensor:
@@ -69,6 +77,17 @@ class MeshBatch:
 
         packed_faces = torch.cat([each + start for each, start in zip(faces, starts, strict=False)])
         return cls(torch.cat(list(vertices)), packed_faces, owners(vertices), owners(faces), len(vertices))
+
+    @classmethod
+    def of(cls, meshes: Any) -> "MeshBatch":
+        """From a `MeshBatch` or a PyTorch3D `Meshes`. Gradients reach the vertices that those were made of."""
+        if isinstance(meshes, MeshBatch):
+            return meshes
+        if not hasattr(meshes, "verts_list"):
+            raise TypeError(
+                f"meshes are a PyTorch3D Meshes or a MeshBatch.pack([vertices], [faces]), not a {type(meshes).__name__}"
+            )
+        return cls.pack(meshes.verts_list(), meshes.faces_list())
 
     def unpack(self) -> list[tuple[Tensor, Tensor]]:
         """Each mesh's own vertices and faces."""
@@ -102,6 +121,7 @@ class MeshBatch:
         return (x * x + y * y + z * z).sqrt_()
 
     def with_vertices(self, vertices: Float[Tensor, "V 3"]) -> Self:
+        """The same triangles between other packed vertices."""
         return replace(self, vertices=vertices)
 
     def all_corners(self, flag: Tensor) -> Tensor:

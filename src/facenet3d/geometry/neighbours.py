@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from facenet3d.geometry.backends import uses_pytorch3d
+from facenet3d.geometry.backends import current_backend
 
 #: Takes queries (B, M, 3) and k, and gives the positions (B, M, k) of the k nearest points, nearest first.
 Search = Callable[[Tensor, int], Tensor]
@@ -53,12 +53,6 @@ def fused_search(points: Float[Tensor, "B N 3"]) -> Search:
     return lambda queries, k: fused_nearest(queries.float(), rows, k)
 
 
-def pytorch3d_search(points: Float[Tensor, "B N 3"]) -> Search:
-    from pytorch3d.ops import knn_points
-
-    return lambda queries, k: knn_points(queries.float(), points.float(), K=k).idx
-
-
 @cache
 def _has_triton() -> bool:
     """Triton builds a launcher at first use, with a C compiler and Python's headers. Windows has no Triton."""
@@ -68,8 +62,6 @@ def _has_triton() -> bool:
 
 def neighbour_search(points: Float[Tensor, "B N 3"]) -> Search:
     """The search that suits the back end and the points' device."""
-    if uses_pytorch3d():
-        return pytorch3d_search(points)
-    if points.device.type == "cpu":
-        return kd_tree_search(points)
-    return fused_search(points) if _has_triton() else tiled_search(points)
+    on_device = kd_tree_search if points.device.type == "cpu" else fused_search if _has_triton() else tiled_search
+    search = (current_backend().neighbour_search or on_device)(points.detach())
+    return lambda queries, k: search(queries.detach(), k)

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from facenet3d.geometry.backends import uses_pytorch3d
+from facenet3d.geometry.backends import current_backend
 from facenet3d.geometry.mesh import MeshBatch, take
 
 #: The depth of a pixel that shows nothing. Whatever lies behind it is not drawn.
@@ -39,31 +39,10 @@ def pixel_coordinates(points: Float[Tensor, "... 3"], size: int) -> tuple[Tensor
     return points[..., 0] * (size / 2) + (size - 1) / 2, points[..., 1] * (-size / 2) + (size - 1) / 2
 
 
-def _rasterize_by_pytorch3d(meshes: MeshBatch, size: int, near: float) -> Raster:
-    """Its +x is to the left and its depth grows away from the viewer.
-
-    It drops a triangle that reaches depth 0, so the cut is at 1.
-    """
-    from pytorch3d.renderer.mesh import rasterize_meshes
-    from pytorch3d.structures import Meshes
-
-    flipped = meshes.with_vertices(
-        meshes.vertices * meshes.vertices.new_tensor([-1, 1, -1]) + meshes.vertices.new_tensor([0, 0, near + 1])
-    )
-    vertices, faces = map(list, zip(*flipped.unpack(), strict=True))
-    # Its fast path on CUDA drops triangles from a bin that is full, so there are no bins.
-    face, distance, *_ = rasterize_meshes(
-        Meshes(vertices, faces), size, faces_per_pixel=1, bin_size=0, z_clip_value=1.0
-    )
-    depth = near + 1 - distance[..., 0]
-    hit = (face[..., 0] >= 0) & (depth > BACKGROUND)
-    return Raster(depth.where(hit, BACKGROUND), face[..., 0].where(hit, -1))
-
-
 def rasterize(meshes: MeshBatch, size: int, near: float = -BACKGROUND) -> Raster:
     """A z-buffer of meshes in view coordinates, whatever their winding. Depths over `near` are cut away."""
-    if uses_pytorch3d():
-        return _rasterize_by_pytorch3d(meshes, size, near)
+    if other := current_backend().rasterize:
+        return other(meshes, size, near)
     column, row = pixel_coordinates(meshes.vertices, size)
     # A triangle's box holds a pixel centre only if its corners lie between different columns and different rows.
     across, down = (each.floor().nan_to_num_().clamp_(-1, size - 1).int() + 1 for each in (column, row))

@@ -42,7 +42,7 @@ def sample_surface(
     `area` is the sum of those products. Where it is 0, that mesh's points mean nothing. With `counts`, each
     mesh's sample is its first so many points.
     """
-    weights = (meshes.areas() if density is None else meshes.areas() * density).double()
+    weights = (meshes.areas() if density is None else meshes.areas() * density).detach().double()
     area = sum_by(weights, meshes.face_owner, meshes.size)
     ticks = (weights / take(area, meshes.face_owner).clamp_min(1e-300) * _TICKS_PER_MESH).long()
     totals = sum_by(ticks, meshes.face_owner, meshes.size)
@@ -56,3 +56,12 @@ def sample_surface(
     barycentric = torch.stack([1 - u, u * (1 - v), u * v]).to(meshes.vertices.dtype).T
     points = _blend(meshes.vertices, take(meshes.faces, faces), barycentric)
     return SurfaceSample(points, faces, barycentric, area.to(points.dtype))
+
+
+def steady_density(meshes: MeshBatch) -> Float[Tensor, " F"]:
+    """A density under which the points keep to their triangles while the vertices move a little.
+
+    It rounds each area to a power of two. What is measured on such points changes smoothly with the vertices.
+    """
+    area = meshes.areas().detach().clamp_min(1e-30)
+    return area.log2().round().exp2() / area

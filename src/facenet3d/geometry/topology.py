@@ -24,6 +24,16 @@ def unique_edges(faces: Int[Tensor, "F 3"]) -> tuple[Int[Tensor, "E 2"], Int[Ten
     return torch.stack([keys >> 32, keys & 0xFFFFFFFF], 1), inverse.view(-1, 3)
 
 
+def one_rings(faces: Int[Tensor, "F 3"], vertex_count: int) -> Int[Tensor, "V k"]:
+    """Each vertex's neighbours. A shorter list is filled up with the vertex itself."""
+    edges = unique_edges(faces)[0]
+    start, end = torch.cat([edges, edges.flip(1)]).T
+    (start, order), degree = start.sort(stable=True), torch.bincount(start, minlength=vertex_count)
+    rings = torch.arange(vertex_count, device=faces.device)[:, None].repeat(1, int(degree.max()))
+    rings[start, torch.arange(len(start), device=faces.device) - take(degree.cumsum(0) - degree, start)] = end[order]
+    return rings
+
+
 def connected_components(first: Int[Tensor, " E"], second: Int[Tensor, " E"], count: int) -> Int[Tensor, " count"]:
     """For each of `count` nodes, the lowest node that the links from `first` to `second` join it to.
 

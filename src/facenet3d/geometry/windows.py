@@ -5,10 +5,12 @@ list of neighbours is ever made.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from facenet3d.geometry.mesh import gather_rows, take
 
@@ -25,6 +27,11 @@ def ball(squares: Tensor) -> Tensor:
 
 def hamming(squares: Tensor) -> Tensor:
     return squares.clamp(0, 1).sqrt_().mul_(torch.pi).cos_().mul_(0.46).add_(0.54).mul_(squares.le_(1))
+
+
+def tapered(squares: Tensor) -> Tensor:
+    """It falls smoothly to 0, so that the sums have gradients to the points."""
+    return (1 - squares).clamp_min(0).square()
 
 
 def _argsort_rows(values: Tensor) -> Tensor:
@@ -55,19 +62,30 @@ def _squared_gaps(tiles: Float[Tensor, "B tiles size 3"]) -> Float[Tensor, "B ti
     return gaps
 
 
+def _chunk_sums(tiles: Tensor, held: Tensor, chunk: Tensor, near: Tensor, radius: float, window: Window) -> Tensor:
+    p, q = take(tiles, chunk), take(tiles, near.clamp_max(len(tiles) - 1)).transpose(1, 2).flatten(2)
+    # Measuring from a point of the tile keeps |p|² - 2 p·q + |q|² from cancelling.
+    p, q = (p - p[..., :1]) / radius, (q - p[..., :1]) / radius
+    p = torch.cat([-2 * p, p.square().sum(1, keepdim=True), torch.ones_like(p[:, :1])], 1)
+    q = torch.cat([q, torch.ones_like(q[:, :1]), q.square().sum(1, keepdim=True)], 1)
+    return (window(p.mT @ q) @ take(held, near).flatten(1, 2)).flatten(1)
+
+
 def window_sums(
     points: Float[Tensor, "B N 3"], values: Float[Tensor, "B N C"], radii: Sequence[float], window: Window = ball
 ) -> Float[Tensor, "B N radii C"]:
     """Σ window(|p - q|² / r²) · values(q) over the points q of the same cloud, for each point p and radius r."""
-    count, order = points.shape[1], _tiles(points)
+    count, order = points.shape[1], _tiles(points.detach())
     per_cloud, size = order.shape[1:]
     tiles = gather_rows(points, order % count)
-    gaps, tiles = _squared_gaps(tiles).flatten(0, 1), tiles.flatten(0, 1).mT.contiguous()
+    gaps, tiles = _squared_gaps(tiles.detach()).flatten(0, 1), tiles.flatten(0, 1).mT.contiguous()
     # A last tile of zeros fills up the shorter lists of neighbouring tiles.
     held = (gather_rows(values, order % count) * (order < count)[..., None]).flatten(0, 1)
     held = torch.cat([held, torch.zeros_like(held[:1])])
     sums = values.new_empty(len(radii), len(tiles), size * values.shape[2])
-    for radius, out in zip(radii, sums, strict=True):
+    # The pairs of all chunks would not fit in memory, so the backward pass makes each chunk's again.
+    summed = partial(checkpoint, _chunk_sums, use_reentrant=False) if held.requires_grad else _chunk_sums
+    for number, radius in enumerate(radii):
         own, other = (gaps <= radius**2).nonzero().unbind(1)
         lengths = torch.bincount(own)
         lists = own.new_full((len(tiles), int(lengths.max())), len(tiles))
@@ -79,13 +97,8 @@ def window_sums(
             chunk = by_length[
                 start : start + max(1, _PAIRS_PER_CHUNK[points.device.type] // (longest[start] * size**2))
             ]
-            near, p = take(lists[:, : longest[start]], chunk), take(tiles, chunk)
-            # Measuring from a point of the tile keeps |p|² - 2 p·q + |q|² from cancelling.
-            q = take(tiles, near.clamp_max(len(tiles) - 1)).transpose(1, 2).flatten(2)
-            p, q = (p - p[..., :1]) / radius, (q - p[..., :1]) / radius
-            p = torch.cat([-2 * p, p.square().sum(1, keepdim=True), torch.ones_like(p[:, :1])], 1)
-            q = torch.cat([q, torch.ones_like(q[:, :1]), q.square().sum(1, keepdim=True)], 1)
-            out.index_copy_(0, chunk, (window(p.mT @ q) @ take(held, near).flatten(1, 2)).flatten(1))
+            near = take(lists[:, : longest[start]], chunk)
+            sums[number].index_copy_(0, chunk, summed(tiles, held, chunk, near, radius, window))
             start += len(chunk)
     back = order.flatten(1).argsort(1)[:, :count]
     return torch.stack([gather_rows(each.view(len(points), -1, values.shape[2]), back) for each in sums], 2)

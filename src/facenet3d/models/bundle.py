@@ -2,40 +2,38 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from facenet3d import anatomy
-from facenet3d.errors import UsageError
+from facenet3d.core import anatomy
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
-from facenet3d.models.facts import Facts
-from facenet3d.models.finder import FaceFinder
-from facenet3d.models.landmarker import Landmarker
-from facenet3d.models.ranker import Ranker
-from facenet3d.models.ranknet import MonotoneRankNet
+from facenet3d.models.metadata import BundleMetadata
 from facenet3d.models.template import TEMPLATE_VERSION, Template
 
 SHIPPED = Path(str(files("facenet3d.checkpoints")))
-_FACTS, _HEAD_BASIS, _PIN = "bundle.json", "heads.safetensors", "version.json"
+_METADATA, HEAD_BASIS, _PIN = "bundle.json", "heads.safetensors", "version.json"
 #: Every bundle has these.
 PARTS = ("finder", "landmarker", "template", "ranker")
 # Tensors with more numbers than this are stored in half precision, which halves the bundle.
 _LARGE = 25_000
 
+#: Arguments of a constructor: numbers, and lists of them.
+Sizes = dict[str, Any]
 Network = TypeVar("Network", bound=nn.Module)
 
 
 def parts_in(folder: Path) -> list[str]:
-    return sorted(path.stem for path in folder.glob("*.safetensors") if path.name != _HEAD_BASIS)
+    return sorted(path.stem for path in folder.glob("*.safetensors") if path.name != HEAD_BASIS)
 
 
 def copy_parts(source: Path, target: Path, parts: Iterable[str]) -> None:
@@ -46,7 +44,7 @@ def copy_parts(source: Path, target: Path, parts: Iterable[str]) -> None:
 
 def copy_bundle(source: Path, target: Path) -> None:
     copy_parts(source, target, parts_in(source))
-    save_facts(target, load_facts(source))
+    save_metadata(target, load_metadata(source))
 
 
 def is_shipped(folder: Path, part: str) -> bool:
@@ -75,11 +73,18 @@ def digest(folder: Path, parts: tuple[str, ...], more: bytes = b"") -> str:
     return hashlib.sha256(b"".join(_file(folder, part).read_bytes() for part in parts) + more).hexdigest()[:12]
 
 
-def save_part(folder: Path, part: str, tensors: dict[str, Tensor], note: str | None = None) -> None:
+def save_part(
+    folder: Path, part: str, tensors: dict[str, Tensor], note: str | None = None, sizes: Sizes | None = None
+) -> None:
     stored = {
         k: (v.half() if v.is_floating_point() and v.numel() > _LARGE else v).contiguous() for k, v in tensors.items()
     }
-    write_atomically(folder / f"{part}.safetensors", save(stored, {"note": note} if note else None))
+    header = ({"note": note} if note else {}) | ({"sizes": json.dumps(sizes)} if sizes else {})
+    write_atomically(folder / f"{part}.safetensors", save(stored, header or None))
+
+
+def has_part(folder: Path, part: str) -> bool:
+    return _file(folder, part).exists()
 
 
 def load_part(folder: Path, part: str) -> dict[str, Tensor]:
@@ -87,9 +92,25 @@ def load_part(folder: Path, part: str) -> dict[str, Tensor]:
     return {k: v.float() if v.is_floating_point() else v for k, v in load(_file(folder, part).read_bytes()).items()}
 
 
-def part_note(folder: Path, part: str) -> str:
+def _header(folder: Path, part: str) -> dict[str, str]:
     with safe_open(_file(folder, part), "pt") as file:
-        return file.metadata()["note"]
+        return file.metadata() or {}
+
+
+def part_note(folder: Path, part: str) -> str:
+    return _header(folder, part)["note"]
+
+
+def is_numbers(value: object) -> bool:
+    return all(map(is_numbers, value)) if isinstance(value, list | tuple) else isinstance(value, int | float)
+
+
+def part_sizes(folder: Path, part: str) -> Sizes:
+    """The arguments that the part's network was built with. Empty if they were its usual ones."""
+    sizes = json.loads(_header(folder, part).get("sizes", "{}"))
+    if not all(map(is_numbers, sizes.values())):
+        raise ValueError(f"the sizes of its {part} are not plain numbers")
+    return sizes
 
 
 @contextmanager
@@ -102,26 +123,28 @@ def refusing_damage(folder: Path) -> Iterator[None]:
         raise UsageError(f"{folder} is not a usable model bundle: {error}") from error
 
 
-def load_facts(folder: Path) -> Facts:
-    return Facts.from_bytes((folder / _FACTS).read_bytes())
+def load_metadata(folder: Path) -> BundleMetadata:
+    return BundleMetadata.from_bytes((folder / _METADATA).read_bytes())
 
 
-def save_facts(folder: Path, facts: Facts) -> None:
-    write_atomically(folder / _FACTS, facts.to_bytes())
+def save_metadata(folder: Path, metadata: BundleMetadata) -> None:
+    write_atomically(folder / _METADATA, metadata.to_bytes())
 
 
-def load_network(folder: Path, part: str, network: Network) -> Network:
+def load_network(folder: Path, part: str, make: Callable[..., Network]) -> Network:
+    """`make` is the caller's choice of class. The bundle gives only its sizes and weights."""
+    network = make(**part_sizes(folder, part))
     network.load_state_dict(load_part(folder, part))
     return network.eval()
 
 
 @dataclass(frozen=True)
 class Bundle:
-    finder: FaceFinder
-    landmarker: Landmarker
+    """What every method needs of a bundle. Its networks are loaded for the stages that ask for them."""
+
+    folder: Path
     template: Template
-    ranker: Ranker
-    facts: Facts
+    metadata: BundleMetadata
     #: A digest of the content.
     version: str
     template_version: int | str = TEMPLATE_VERSION
@@ -131,26 +154,14 @@ class Bundle:
         """The usual landmarks, then a site's own."""
         return (
             *anatomy.LANDMARKS,
-            *(name for name, each in self.facts.definitions.items() if each.vertex is not None),
+            *(name for name, each in self.metadata.definitions.items() if each.vertex is not None),
         )
 
     @classmethod
     def load(cls, folder: Path, device: torch.device) -> "Bundle":
         with refusing_damage(folder):
-            facts = load_facts(folder)
-            return cls(
-                load_network(folder, "finder", FaceFinder()).to(device),
-                load_network(folder, "landmarker", Landmarker()).to(device),
-                Template(**{name: values.to(device) for name, values in load_part(folder, "template").items()}),
-                load_network(folder, "ranker", MonotoneRankNet()).to(device),
-                facts,
-                digest(folder, PARTS, facts.to_bytes()),
-            )
-
-    def with_earlier_ranker(self, version: str) -> "Bundle | None":
-        """What it takes to measure a result of a model that was shipped before again. It cannot analyse as that did."""
-        for folder in (SHIPPED / "earlier").iterdir():
-            if folder.name == version:
-                ranker = load_network(folder, "ranker", MonotoneRankNet())
-                return replace(self, ranker=ranker, facts=load_facts(folder), version=version)
-        return None
+            metadata = load_metadata(folder)
+            for part in PARTS:
+                part_sizes(folder, part)  # A file that is cut short fails here.
+            template = Template(**{name: values.to(device) for name, values in load_part(folder, "template").items()})
+            return cls(folder, template, metadata, digest(folder, PARTS, metadata.to_bytes()))

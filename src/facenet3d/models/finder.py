@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from facenet3d.geometry.filters import close_pits
 from facenet3d.geometry.rendering import pixel_centres
-from facenet3d.models.layers import Convolution, Residual, stack_channels, surface_channels
+from facenet3d.models.layers import Convolution, FourCounts, Residual, stack_channels, surface_channels
 
 STRIDE = 8
 #: The finder knows faces whose outer eye corners are this many pixels apart.
@@ -28,19 +28,25 @@ class Detections:
     up: Float[Tensor, "B N 3"]
 
 
+torch.export.register_dataclass(Detections, serialized_type_name="facenet3d.Detections")
+
+
 class FaceFinder(nn.Module):
-    def __init__(self) -> None:
+    """A small convolutional network. `widths` are the channels of its three levels and of its last layer."""
+
+    def __init__(self, widths: FourCounts = (32, 48, 80, 128)) -> None:
         super().__init__()
+        first, second, third, last = widths
         self.body = nn.Sequential(
-            Convolution(3, 32, 4, 2),
-            Convolution(32, 48, 3, 2),
-            Residual(Convolution(48, 48)),
-            Convolution(48, 80, 3, 2),
-            Residual(Convolution(80, 80)),
-            Residual(Convolution(80, 80)),
-            Convolution(80, 128, 1),
+            Convolution(3, first, 4, 2),
+            Convolution(first, second, 3, 2),
+            Residual(Convolution(second, second)),
+            Convolution(second, third, 3, 2),
+            Residual(Convolution(third, third)),
+            Residual(Convolution(third, third)),
+            Convolution(third, last, 1),
         )
-        self.head = nn.Linear(128, 10)
+        self.head = nn.Linear(last, 10)
 
     def forward(self, depth: Float[Tensor, "B H W"]) -> Detections:
         pixel = 2 / depth.shape[-1]

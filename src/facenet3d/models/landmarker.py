@@ -1,30 +1,28 @@
-"""The landmark network: a U-Net over one depth view.
+"""The landmark network, over one depth view.
 
 Each point has a heat map. Its soft-argmax gives a rough place, and the features under it give the rest of
 the way, the uncertainty, whether the scan has skin there, and the signs of a cleft.
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate, pixel_shuffle, silu
+from torch.nn.functional import avg_pool2d, pixel_shuffle, silu
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 from facenet3d.geometry.rendering import pixel_centres
-from facenet3d.models.layers import Convolution, Residual, stack_channels, surface_channels
+from facenet3d.models.layers import Convolution, stack_channels, surface_channels
 
 HEAT_STRIDE, HEAD_MASK_STRIDE = 4, 2
 _DEEPEST = 1.5
-_WIDTHS = (64, 96, 128, 160)
 _POOLED = 96
 _OFFSET_UNIT, _SIGMA_UNIT = 0.05, 0.03
 
 
 @dataclass(frozen=True)
-class Sighting:
+class ViewPrediction:
     """What one view shows, in its coordinates."""
 
     points: Float[Tensor, "B K 3"]
@@ -36,35 +34,30 @@ class Sighting:
     head: Float[Tensor, "B h w"]  # head against clothes and hands
 
 
+torch.export.register_dataclass(ViewPrediction, serialized_type_name="facenet3d.ViewPrediction")
+
+
 class Landmarker(nn.Module):
-    def __init__(self) -> None:
+    """The landmark network without its backbone. A subclass defines `backbone`, which gives `width` channels."""
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        count, finest = len(anatomy.POINTS), _WIDTHS[0]
-        self.stem = Convolution(4, 32, 4, 2)
-        self.down = nn.ModuleList(
-            nn.Sequential(
-                Convolution(inputs, width, 3, 2), *(Residual(Convolution(width, width)) for _ in range(depth))
-            )
-            for inputs, width, depth in zip((32, *_WIDTHS), _WIDTHS, (1, 2, 2, 1), strict=False)
-        )
-        self.narrow = nn.ModuleList(Convolution(coarse, fine, 1) for fine, coarse in pairwise(_WIDTHS))
-        self.up = nn.ModuleList(Residual(Convolution(width, width)) for width in _WIDTHS[:-1])
-        self.features = Convolution(finest, _POOLED, 1)
+        count = len(anatomy.POINTS)
+        self.features = Convolution(width, _POOLED, 1)
         self.maps = nn.Conv2d(_POOLED, count + (HEAT_STRIDE // HEAD_MASK_STRIDE) ** 2, 1)
         self.identity = nn.Parameter(torch.zeros(count, 128))
         self.mix = nn.Linear(_POOLED, 128)
         self.readout = nn.Parameter(torch.zeros(count, _POOLED + 128, 8))
 
-    def forward(self, depth: Float[Tensor, "B H W"]) -> Sighting:
+    def backbone(self, images: Float[Tensor, "B 4 128 128"]) -> Float[Tensor, "B width 32 32"]:
+        """Features at a quarter of the picture's size, from its mask, the normal's x and y, and the depth."""
+        raise NotImplementedError
+
+    def forward(self, depth: Float[Tensor, "B 128 128"]) -> ViewPrediction:
+        """What each depth view shows."""
         mask, *normal = surface_channels(depth, 2 / depth.shape[-1])
         depth = depth.clamp(-_DEEPEST, _DEEPEST) * mask
-        levels = [self.stem(stack_channels([mask, *normal, 2 * depth]))]
-        for stage in self.down:
-            levels.append(stage(levels[-1]))
-        image = levels.pop()
-        for narrow, up in zip(self.narrow[::-1], self.up[::-1], strict=True):
-            image = up(levels.pop() + interpolate(narrow(image), scale_factor=2.0))
-        features = self.features(image)
+        features = self.features(self.backbone(stack_channels([mask, *normal, 2 * depth])))
         maps = self.maps(features).float()
 
         with torch.autocast(depth.device.type, enabled=False):
@@ -81,4 +74,4 @@ class Landmarker(nn.Module):
         cleft, extent = output[:, anatomy.indices("lip"), 6:].unbind(-1)
         head = pixel_shuffle(maps[:, count:], HEAT_STRIDE // HEAD_MASK_STRIDE)[:, 0]
         sigma = _SIGMA_UNIT * output[..., 3:5].clamp(-4, 4).exp()
-        return Sighting(points, sigma, output[..., 5], cleft, extent, heat, head)
+        return ViewPrediction(points, sigma, output[..., 5], cleft, extent, heat, head)

@@ -1,13 +1,17 @@
-"""What the two convolutional networks share."""
+"""What the convolutional networks share."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, pad
 
+from facenet3d.core.errors import UsageError
+from facenet3d.core.ranges import Count, Range
 from facenet3d.geometry.rendering import BACKGROUND
+
+FourCounts = Annotated[tuple[Count, ...], Range("a list of four numbers", lambda values: len(values) == 4)]
 
 
 def surface_channels(depth: Float[Tensor, "B H W"], pixel: float) -> list[Float[Tensor, "B H W"]]:
@@ -57,3 +61,12 @@ class Convolution(nn.Module):
 class Residual(nn.Sequential):
     def forward(self, images: Tensor) -> Tensor:
         return images + super().forward(images)
+
+
+def torchvision_resnet(layers: list[int]) -> Any:
+    """Of basic blocks, with random weights. torchvision is loaded only for the networks that use it."""
+    try:
+        from torchvision.models.resnet import BasicBlock, ResNet
+    except (ImportError, RuntimeError) as error:
+        raise UsageError(f"this network needs a torchvision that matches torch: {error}") from error
+    return ResNet(BasicBlock, layers)

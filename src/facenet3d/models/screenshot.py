@@ -1,18 +1,21 @@
 """The 2D face and landmark detector of thesis §9.3.3: a torchvision ResNet on a shaded screenshot."""
 
+from typing import Annotated
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from facenet3d import anatomy
-from facenet3d.errors import UsageError
+from facenet3d.core import anatomy
+from facenet3d.core.ranges import Count, Range
 from facenet3d.geometry.rendering import pixel_centres
-from facenet3d.models.layers import stack_channels, surface_channels
+from facenet3d.models.layers import stack_channels, surface_channels, torchvision_resnet
 
 SCREENSHOT_SIZE = 96
 #: The points that it finds. The first ones are lifted to the surface and fix the pose; the last bounds the crop.
 SCREENSHOT_POINTS = anatomy.indices("se prn en ex ac ch sl pg gn")
+_ThreeCounts = Annotated[tuple[Count, ...], Range("a list of three numbers", lambda values: len(values) == 3)]
 
 
 def shaded(depth: Float[Tensor, "B H W"], pixel: float) -> Float[Tensor, "B 3 H W"]:
@@ -24,15 +27,13 @@ def shaded(depth: Float[Tensor, "B H W"], pixel: float) -> Float[Tensor, "B 3 H 
 
 
 class ScreenshotNet(nn.Module):
+    """`layers` are the residual blocks in each of the ResNet's first three stages."""
+
     mean_shape: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, layers: _ThreeCounts = (1, 1, 1)) -> None:
         super().__init__()
-        try:
-            from torchvision.models.resnet import BasicBlock, ResNet
-        except (ImportError, RuntimeError) as error:
-            raise UsageError(f"extraction=thesis needs a torchvision that matches torch: {error}") from error
-        resnet, count = ResNet(BasicBlock, [1, 1, 1, 1]), len(SCREENSHOT_POINTS)
+        resnet, count = torchvision_resnet([*layers, 1]), len(SCREENSHOT_POINTS)
         self.fine = nn.Sequential(resnet.conv1, resnet.bn1, resnet.relu, resnet.maxpool, resnet.layer1, resnet.layer2)
         self.coarse = resnet.layer3
         self.maps = nn.Sequential(nn.Conv2d(128 + 256, 128, 1), nn.ReLU(), nn.Conv2d(128, 3 * count, 1))

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from facenet3d.geometry.mesh import area_vectors, sum_by, take
+from facenet3d.geometry.mesh import vertex_areas
 from facenet3d.geometry.topology import unique_edges
 
 #: Changes when the triangles do. Registered meshes of one version correspond vertex by vertex.
@@ -28,6 +28,12 @@ class Template:
 
     def state_dict(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def to(self, like: Tensor) -> "Template":
+        """On the device of a tensor, and in its precision."""
+        return Template(
+            *(each.to(like if each.is_floating_point() else like.device) for each in self.state_dict().values())
+        )
 
     @cached_property
     def edges(self) -> Int[Tensor, "E 2"]:
@@ -50,5 +56,4 @@ class Template:
 
     @cached_property
     def vertex_area(self) -> Float[Tensor, " T"]:
-        thirds = area_vectors(take(self.vertices, self.faces)).norm(dim=1) / 3
-        return sum_by(torch.stack([thirds] * 3, 1).flatten(), self.faces.flatten(), len(self.vertices))
+        return vertex_areas(self.vertices, self.faces)

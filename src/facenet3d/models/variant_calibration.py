@@ -1,6 +1,6 @@
 """The bundle's part `intervals`: the factors behind the uncertainties of each choice of landmarks and plane.
 
-A measure's factor multiplies the one that it has without them. A grid ranker's, under the ranker's name, stands alone.
+A measure's factor multiplies the one that it has without them. A ranker's, under its name, stands alone.
 """
 
 import json
@@ -16,8 +16,7 @@ Factors = dict[str, dict[str, float]]
 
 
 def variant_key(landmarks: str, midplane: str) -> str:
-    """Nothing is known of the error of a user's own plane, so it is taken to be the default plane's."""
-    return f"{landmarks}/{'robust' if midplane == 'direct' else midplane}"
+    return f"{landmarks}/{midplane}"
 
 
 def load_factors(folder: Path) -> Factors:

@@ -10,28 +10,15 @@ from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from facenet3d.measures.catalogue import FARKAS, SURGICAL, THESIS
+from facenet3d.core.result import NOTICE
 from facenet3d.report.pictures import PICTURES
 from facenet3d.report.sentences import findings_in_words, severity_origin
-from facenet3d.result import NOTICE
+from facenet3d.stages.measures.catalogue import FARKAS, MEASURES, SURGICAL, THESIS
 
 #: Short names of the measures that a glance should take in.
-HEADINGS = dict(zip(THESIS, ("PD, mm", "RD, mm", "AD, °", "Alpha, °", "Tip, mm", "Beta, °"), strict=True))
-KEY_MEASURES = {
-    "dp_mm": "Nose tip deviation, mm",
-    "subnasale_deviation_mm": "Subnasale deviation, mm",
-    "dorsum_deviation_mm": "Dorsum deviation, mm",
-    "columellar_angle_deg": "Columellar angle, °",
-    "nostril_width_ratio": "Nostril width ratio",
-    "nostril_height_ratio": "Nostril height ratio",
-    "lateral_lip_height_ratio": "Lateral lip height ratio",
-    "cleft_width_mm": "Cleft width, mm",
-    "pd_mm": "Point difference (PD), mm",
-    "rd_mm": "Radius difference (RD), mm",
-    "ad_deg": "Angle difference (AD), °",
-    "alpha_deg": "Alpha, °",
-    "beta_deg": "Beta, °",
-}
+HEADINGS = {name: measure.heading for name, measure in MEASURES.items() if measure.heading}
+#: With the surgeons' measures before the thesis's, but the nose tip's deviation first.
+KEY_MEASURES = {name: title for name in ("dp_mm", *SURGICAL, *MEASURES) if (title := MEASURES[name].title)}
 _GROUPS = {"Asymmetry": THESIS, "Cleft measures": SURGICAL, "Farkas distances and angles": FARKAS}
 _THUMBNAILS = [name for name in PICTURES if name != "crop.jpg"]
 _ROWS_PER_PAGE = 100
@@ -73,7 +60,7 @@ _PAGES.globals.update(
     notice=NOTICE,
     headings=HEADINGS,
     groups=_GROUPS,
-    measures=THESIS,
+    measures={name: MEASURES[name] for name in HEADINGS},
     pictures=PICTURES,
     digits_of=digits_of,
     shown_status=shown_status,
@@ -114,7 +101,7 @@ class CohortPage:
         return [
             [int("stamp" in record), int(bool(record["pictures"])), "; ".join(filter(None, [record["reason"], *work]))],
             [record["scan"], status, f"{record['cleft_type'] or ''} {record['cleft_side'] or ''}".strip()],
-            [figure(record["severity"], 0), *(figure(record["measures"][name]) for name in THESIS)],
+            [figure(record["severity"], 0), *(figure(record["measures"][name]) for name in HEADINGS)],
             record["manifest"],
         ]
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from PIL import Image, ImageChops, ImageDraw, ImageFont
 
-from facenet3d.anatomy import STANDARD
+from facenet3d.core.anatomy import STANDARD
+from facenet3d.core.result import Mesh, Result, Surfaces
 from facenet3d.geometry.mesh import MeshBatch, take
 from facenet3d.geometry.rendering import Raster, pixel_coordinates, rasterize
 from facenet3d.geometry.topology import half_edges
 from facenet3d.geometry.transforms import Similarity
-from facenet3d.landmarks.views import View
 from facenet3d.models.layers import surface_channels
-from facenet3d.result import Mesh, Result, Surfaces
+from facenet3d.stages.landmarks.views import View
 
 #: File name and caption of each picture.
 PICTURES = {

@@ -6,8 +6,8 @@ from collections import OrderedDict
 import numpy as np
 import torch
 
+from facenet3d.core.result import Mesh
 from facenet3d.geometry.coarsening import coarsened
-from facenet3d.result import Mesh
 
 _MOST_BYTES = 2**28
 _MOST_FACES = 300_000

@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 from nicegui import ui
 
-from facenet3d.errors import ScanError, UsageError
-from facenet3d.result import NOTICE
+from facenet3d.core.errors import ScanError, UsageError
+from facenet3d.core.result import NOTICE
 
 _PAGES = {"Review": "/", "Ranking": "/ranking", "Plane survey": "/survey", "Survey results": "/survey/results"}
 _STYLE = files("facenet3d.review").joinpath("style.css").read_text(encoding="utf-8")

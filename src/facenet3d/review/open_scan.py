@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from facenet3d.cohort import corrected
-from facenet3d.cohort.ledger import Ledger, values_of
+from facenet3d.cohort.edit_log import EditLog, values_of
 from facenet3d.cohort.records import Record
-from facenet3d.corrections import Remeasurer
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
+from facenet3d.core.result import Mesh, Result
 from facenet3d.formats.scans import ScanFile
 from facenet3d.geometry.transforms import frame_from_axes
-from facenet3d.midplane.plane import Midplane
-from facenet3d.result import Mesh, Result
+from facenet3d.pipeline.corrections import Remeasurer
 from facenet3d.review.workspace import Entry, Workspace
+from facenet3d.stages.midplane.plane import Midplane
 
 # The points that are clicked must span a face: the shortest side of their triangle over the longest.
 _NARROWEST_TRIANGLE = 0.2
@@ -27,7 +27,7 @@ _USUAL_WIDTH_MM = 70.0
 class OpenScan:
     entry: Entry
     automatic: Record
-    ledger: Ledger | None
+    edit_log: EditLog | None
     steps: list[dict[str, Any]]
     #: None where there is no face to show; `problem` then says why.
     base: Remeasurer | None
@@ -40,30 +40,30 @@ class OpenScan:
         record = workspace.folder.record(entry.name)
         if not record:
             raise ScanError(f"the result of {entry.name!r} is gone or damaged: analyse it again")
-        ledger = workspace.folder.ledger("corrections", record["sha256"]) if record["sha256"] else None
-        steps = ledger.steps() if ledger else []
+        edit_log = workspace.folder.edit_log("corrections", record["sha256"]) if record["sha256"] else None
+        steps = edit_log.steps() if edit_log else []
         values = values_of(steps)
         if record["status"] == "failed" and corrected.ANCHORS not in values:
-            return cls(entry, record, ledger, steps, None, None, record)
+            return cls(entry, record, edit_log, steps, None, None, record)
         try:
             base = workspace.remeasurer(record, values)
         except ScanError as error:
-            return cls(entry, record, ledger, steps, None, None, record, str(error))
+            return cls(entry, record, edit_log, steps, None, None, record, str(error))
         result = base(corrected.corrections_of(values))
         shown = (
             corrected.corrected_record(record, result, values, base) if values.keys() - {corrected.DECISION} else record
         )
-        return cls(entry, record, ledger, steps, base, result, shown)
+        return cls(entry, record, edit_log, steps, base, result, shown)
 
     @property
     def values(self) -> corrected.Values:
         return values_of(self.steps)
 
     def put(self, key: str, value: Any) -> None:
-        if not self.ledger:
+        if not self.edit_log:
             raise ScanError("the file could not be read, so nothing can be noted of it")
         # What was corrected or decided on one face does not hold for another.
-        self.ledger.put(key, value, self.values.get(key), afresh=key == corrected.ANCHORS)
+        self.edit_log.put(key, value, self.values.get(key), afresh=key == corrected.ANCHORS)
 
     def listed(self) -> Entry:
         """Its entry, before the tables are next written."""

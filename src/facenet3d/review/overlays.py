@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from facenet3d import anatomy
-from facenet3d.corrections import Remeasurer
+from facenet3d.core import anatomy
+from facenet3d.core.result import Mesh, Result
 from facenet3d.geometry.mesh import vertex_normals
 from facenet3d.geometry.rendering import BACKGROUND, look_up, rasterize
 from facenet3d.geometry.transforms import Similarity
-from facenet3d.measures.grid import AXIS_Z, PATCHES, Area
+from facenet3d.pipeline.corrections import Remeasurer
 from facenet3d.report.pictures import scale_colours
-from facenet3d.result import Mesh, Result
+from facenet3d.stages.measures.grid import AXIS_Z, PATCHES, Area
 
 #: Each map's title, with the value at the top of its scale and its unit.
 MAPS = {

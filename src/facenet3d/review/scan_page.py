@@ -12,9 +12,9 @@ from nicegui import ui
 from nicegui.events import GenericEventArguments, KeyEventArguments
 
 from facenet3d.cohort import corrected
-from facenet3d.errors import ScanError
+from facenet3d.core.errors import ScanError
+from facenet3d.core.result import Mesh
 from facenet3d.report.pictures import SCALE_CSS
-from facenet3d.result import Mesh
 from facenet3d.review import overlays
 from facenet3d.review.blobs import shown_mesh
 from facenet3d.review.findings_panel import FindingsPanel
@@ -207,7 +207,7 @@ class ScanPage:
 
     async def undo(self) -> None:
         self.whole, self.clicks = None, []
-        await self._change(lambda scan: scan.ledger.undo(scan.steps) if scan.ledger and scan.steps else None)
+        await self._change(lambda scan: scan.edit_log.undo(scan.steps) if scan.edit_log and scan.steps else None)
 
     def _preview_plane(self) -> None:
         if not self.setting and self.scan and self.scan.base and (picture := self.viewer.props.get("scene")):

@@ -17,8 +17,8 @@ from nicegui import app, ui
 from facenet3d.cohort.folder import CORRECTED
 from facenet3d.cohort.kept_models import pipeline_of
 from facenet3d.cohort.pseudonyms import rater_in
-from facenet3d.devices import keep_freed_memory
-from facenet3d.errors import ScanError, UsageError
+from facenet3d.core.devices import keep_freed_memory
+from facenet3d.core.errors import ScanError, UsageError
 from facenet3d.report.pages import record_pages
 from facenet3d.report.pictures import PICTURES
 from facenet3d.review.cohort_page import cohort_page
@@ -117,11 +117,11 @@ def _add_files(workspace: Workspace) -> None:
         return FileResponse(path, headers=_PRIVATE)
 
 
-def serve(folder: Path, port: int, open_browser: bool) -> None:
+def serve(folder: Path, port: int, open_browser: bool, config_dir: Path | None) -> None:
     # One scan's operations are too small to share out, and the browser needs a core.
     torch.set_num_threads(1)
     keep_freed_memory()
-    workspace = Workspace(folder)
+    workspace = Workspace(folder, config_dir)
     if first := next((entry for entry in workspace.by_need() if entry.status != "failed"), None):
         pipeline_of(workspace.folder, workspace.folder.record(first.name))
         with suppress(ScanError):

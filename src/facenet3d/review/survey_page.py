@@ -8,10 +8,10 @@ import numpy as np
 from nicegui import ui
 
 from facenet3d.cohort import corrected
-from facenet3d.cohort.ledger import ConflictError
-from facenet3d.errors import UsageError
+from facenet3d.cohort.edit_log import ConflictError
+from facenet3d.core.errors import UsageError
+from facenet3d.core.result import Plane
 from facenet3d.report.pages import figure
-from facenet3d.result import Plane
 from facenet3d.review.blobs import shown_mesh
 from facenet3d.review.layout import frame, telling_errors
 from facenet3d.review.viewer import Picture, Viewer, face_picture, plane_numbers
@@ -29,10 +29,10 @@ def _planes(workspace: Workspace, entry: Entry) -> dict[str, list[float]]:
     record = workspace.folder.record(entry.name)
     values, store = (
         corrected.work_on(workspace.folder, record),
-        workspace.folder.ledger("survey_planes", record["sha256"]),
+        workspace.folder.edit_log("survey_planes", record["sha256"]),
     )
     stored = store.values()
-    if not workspace.folder.ledger("survey", record["sha256"]).values() and stored.get("corrections") != [values]:
+    if not workspace.folder.edit_log("survey", record["sha256"]).values() and stored.get("corrections") != [values]:
         method = record["settings"]["midplane"].get("name", "robust")
         planes = survey.survey_planes(workspace.remeasurer(record, values), values, method)
         with suppress(ConflictError):  # Another tab was faster.
@@ -43,7 +43,7 @@ def _planes(workspace: Workspace, entry: Entry) -> dict[str, list[float]]:
 
 def survey_raters(workspace: Workspace) -> list[str]:
     paths = (workspace.folder.path / "workspace/survey").glob("*.json")
-    return sorted({rater for path in paths for rater in workspace.folder.ledger("survey", path.stem).values()})
+    return sorted({rater for path in paths for rater in workspace.folder.edit_log("survey", path.stem).values()})
 
 
 class SurveyPage:
@@ -90,7 +90,7 @@ class SurveyPage:
                 )
 
     def _saved(self, sha256: str) -> dict | None:
-        return self.workspace.folder.ledger("survey", sha256).values().get(self.rater)
+        return self.workspace.folder.edit_log("survey", sha256).values().get(self.rater)
 
     def _pictures(self, sha256: str, entry: Entry) -> tuple[Picture, dict[str, Picture]]:
         record = self.workspace.folder.record(entry.name)
@@ -140,11 +140,11 @@ class SurveyPage:
             return
         sha256, saved = self.entries[self.place][0], False
         with telling_errors():
-            if self.workspace.folder.ledger("survey_planes", sha256).values()["planes"] != self.planes:
+            if self.workspace.folder.edit_log("survey_planes", sha256).values()["planes"] != self.planes:
                 raise UsageError(
                     "This scan was corrected meanwhile, so its planes have changed. Please rate the new ones."
                 )
-            self.workspace.folder.ledger("survey", sha256).put(self.rater, answer, self.seen)
+            self.workspace.folder.edit_log("survey", sha256).put(self.rater, answer, self.seen)
             self.workspace.changed()
             saved = True
         if saved and self.place + 1 == len(self.entries):

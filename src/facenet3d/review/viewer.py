@@ -6,7 +6,7 @@ import numpy as np
 from nicegui import ui
 from nicegui.elements.scene import Scene  # noqa: F401  Importing it publishes three.js as `nicegui-scene`.
 
-from facenet3d.result import Surfaces
+from facenet3d.core.result import Surfaces
 
 Picture = dict[str, Any]
 

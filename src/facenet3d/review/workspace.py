@@ -17,12 +17,12 @@ from facenet3d.cohort.folder import BusyError, OutputFolder, ReadOnlyError
 from facenet3d.cohort.records import Record
 from facenet3d.cohort.summaries import write_summaries
 from facenet3d.cohort.written_tables import COHORT_TABLE
-from facenet3d.corrections import Remeasurer
-from facenet3d.errors import ScanError, UsageError
+from facenet3d.core.errors import ScanError, UsageError
+from facenet3d.core.result import Result
 from facenet3d.formats.tables import folded
+from facenet3d.pipeline.corrections import Remeasurer
 from facenet3d.report.pages import shown_status
 from facenet3d.report.pictures import portrait
-from facenet3d.result import Result
 from facenet3d.review.blobs import Blobs
 from facenet3d.studies.survey import Table, write_survey_tables
 
@@ -86,8 +86,8 @@ class Entry:
 
 
 class Workspace:
-    def __init__(self, path: Path) -> None:
-        self.folder, self.blobs = OutputFolder.existing(path), Blobs()
+    def __init__(self, path: Path, config_dir: Path | None = None) -> None:
+        self.folder, self.blobs = OutputFolder.existing(path, config_dir), Blobs()
         self.entries: dict[int, Entry] = {}
         self._numbers: dict[str, int] = {}
         # What a person waits for has a thread of its own, ahead of tables and thumbnails.
@@ -112,7 +112,7 @@ class Workspace:
 
     def _read_again(self) -> None:
         """It writes nothing, so it needs no lock."""
-        time, folder = self._time_of_tables(), OutputFolder(self.folder.path)
+        time, folder = self._time_of_tables(), OutputFolder(self.folder.path, self.folder.config_dir)
         if time != self.tables_time or not self.entries:
             folder.is_read_only = True
             self._keep_only({self._note(record)["scan"] for record in corrected.current_records(folder)})

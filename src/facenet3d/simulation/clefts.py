@@ -12,7 +12,7 @@ from jaxtyping import Float
 from numpy.random import Generator
 from torch import Tensor
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 from facenet3d.geometry.filters import smoothstep
 from facenet3d.geometry.warps import gaussian_weights
 from facenet3d.simulation.heads import HeadModel

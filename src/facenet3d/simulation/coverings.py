@@ -5,7 +5,7 @@ from jaxtyping import Bool, Float
 from numpy.random import Generator
 from torch import Tensor
 
-from facenet3d.anatomy import Part
+from facenet3d.core.anatomy import Part
 from facenet3d.geometry.filters import gaussian_blur, smoothstep
 from facenet3d.simulation.noise import bump, log_uniform, normal, smooth_field, vector
 

@@ -1,22 +1,24 @@
 """Simulated cohorts as files: a labelled folder with a table of the truth."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from tqdm import tqdm
 
-from facenet3d import anatomy
-from facenet3d.errors import UsageError
+from facenet3d.core import anatomy
+from facenet3d.core.errors import UsageError
+from facenet3d.core.ranges import Count, Whole
+from facenet3d.core.result import Mesh, Plane
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.tables import table_bytes
 from facenet3d.formats.truth import TRUTH_TABLE, Truth
 from facenet3d.geometry.mesh import area_vectors, take
-from facenet3d.result import Mesh, Plane
 from facenet3d.simulation.clefts import Cleft
-from facenet3d.simulation.scans import SIMULATOR_VERSION, SimulatedScan, simulate_scan
-from facenet3d.simulation.subjects import Subject, generator
+from facenet3d.simulation.scans import SIMULATOR_VERSION, SimulatedScan, draw_scan, simulate_scan
+from facenet3d.simulation.subjects import Population, Shares, Subject, generator
 
 MANIFEST = "manifest.csv"
 #: Each subject with a seed that gives a whole raw scan, and not one that is already cut down to the face.
@@ -26,6 +28,20 @@ _DEMO = {
     "right_cleft": (Subject(0.25, Cleft(right=0.45), "asleep"), 5),
     "bilateral_cleft": (Subject(0.4, Cleft(0.75, 0.85)), 2),
 }
+
+
+@dataclass(frozen=True)
+class CohortSettings:
+    """The structured config of `simulate.yaml`."""
+
+    scans: Count
+    seed: Whole
+    population: Shares
+    ict: Path | None
+
+    def draw(self) -> Iterator[tuple[str, SimulatedScan]]:
+        population = Population.of(self.population, self.ict)
+        return ((f"seed{self.seed}_{n:05}", draw_scan(population, "user", self.seed, n)) for n in range(self.scans))
 
 
 def demo_scans() -> Iterator[tuple[str, SimulatedScan]]:

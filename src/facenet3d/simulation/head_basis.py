@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 from facenet3d.geometry.mesh import compact
 from facenet3d.geometry.transforms import mirror
 from facenet3d.simulation.heads import ADULT, EXPRESSIONS, HeadModel

@@ -16,7 +16,7 @@ from safetensors.torch import load
 from scipy import sparse
 from torch import Tensor
 
-from facenet3d.anatomy import Part
+from facenet3d.core.anatomy import Part
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.filters import smoothstep
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take

@@ -9,7 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 from facenet3d.geometry.mesh import compact
 from facenet3d.geometry.neighbours import neighbour_search
 from facenet3d.geometry.transforms import mirror, procrustes

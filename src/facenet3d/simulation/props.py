@@ -9,8 +9,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import interpolate, normalize
 
-from facenet3d import anatomy
-from facenet3d.anatomy import Part
+from facenet3d.core import anatomy
+from facenet3d.core.anatomy import Part
 from facenet3d.geometry.transforms import frame_from_axes
 from facenet3d.simulation.noise import log_uniform, normal, random_turn, smooth_field, vector
 from facenet3d.simulation.range_image import grid_faces

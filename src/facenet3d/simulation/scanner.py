@@ -9,8 +9,8 @@ from numpy.random import Generator
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from facenet3d import anatomy
-from facenet3d.anatomy import Part
+from facenet3d.core import anatomy
+from facenet3d.core.anatomy import Part
 from facenet3d.geometry.closest import dot
 from facenet3d.geometry.coarsening import merged_by_cell
 from facenet3d.geometry.filters import close_pits, gaussian_blur, masked_blur, smoothstep

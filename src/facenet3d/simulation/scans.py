@@ -7,12 +7,11 @@ from jaxtyping import Bool, Float
 from numpy.random import Generator
 from torch import Tensor
 
-from facenet3d import anatomy
-from facenet3d.anatomy import Part
+from facenet3d.core import anatomy
+from facenet3d.core.anatomy import Part
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch, take
 from facenet3d.geometry.transforms import Similarity
-from facenet3d.landmarks.apex import apex_x
 from facenet3d.simulation import props, scanner
 from facenet3d.simulation.clefts import cleft_deformation, deviation_shift
 from facenet3d.simulation.heads import HeadModel, shipped_heads
@@ -21,6 +20,7 @@ from facenet3d.simulation.noise import any_rotation, log_uniform, normal, vector
 from facenet3d.simulation.props import Piece
 from facenet3d.simulation.range_image import ORIGIN_MM, RangeImage
 from facenet3d.simulation.subjects import Population, Subject, draw_subject, generator
+from facenet3d.stages.landmarks.apex import apex_x
 
 #: Changes whenever a seed gives other scans than before. Figures compare only within one version.
 SIMULATOR_VERSION = 1

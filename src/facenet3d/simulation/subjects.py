@@ -1,12 +1,13 @@
 """Who is scanned: seeded draws from a population."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
+from facenet3d.core.ranges import Share
 from facenet3d.simulation.clefts import Cleft, Form
 from facenet3d.simulation.noise import log_uniform
 
@@ -17,27 +18,33 @@ MISHAPS = ("hand", "pacifier", "tube", "tape", "hole", "cut")
 
 
 @dataclass(frozen=True)
-class Population:
-    """Shares of a cohort. The defaults are the test split's: half are infants with a cleft."""
+class Shares:
+    """Of a cohort. The defaults are the test split's: half are infants with a cleft."""
 
-    cleft_infants: float = 0.5
-    other_infants: float = 0.15
-    older_clefts: float = 0.0
+    cleft_infants: Share = 0.5
+    other_infants: Share = 0.15
+    older_clefts: Share = 0.0
     #: Noses pushed far aside with no cleft to explain it, so that the networks learn to look and not to assume.
-    bent_noses: float = 0.0
+    bent_noses: Share = 0.0
     #: Scans spoilt by one of `MISHAPS`.
-    mishaps: float = 0.0
+    mishaps: Share = 0.0
     #: Clefts in a `Form` of their own, half of them caught by a close-range scanner.
-    unusual_clefts: float = 0.0
-    #: Heads drawn from ICT-FaceKit in `ict_folder` instead of the shipped basis.
-    ict_share: float = 0.0
+    unusual_clefts: Share = 0.0
+    #: Heads drawn from ICT-FaceKit, if that is given, instead of the shipped basis.
+    ict_share: Share = 0.0
+
+
+@dataclass(frozen=True)
+class Population(Shares):
+    """Whom the simulator draws: the shares of `configs/population`, and a folder with ICT-FaceKit if there is one."""
+
     ict_folder: Path | None = None
 
     @classmethod
-    def of(cls, shares: dict[str, float], ict_folder: str | None) -> "Population":
-        if ict_folder and not (Path(ict_folder) / "ict_facekit.npz").is_file():
+    def of(cls, shares: Shares, ict_folder: Path | None) -> "Population":
+        if ict_folder and not (ict_folder / "ict_facekit.npz").is_file():
             raise UsageError(f"{ict_folder} holds no ict_facekit.npz")
-        return cls(**shares, ict_folder=Path(ict_folder) if ict_folder else None)
+        return cls(**asdict(shares), ict_folder=ict_folder)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 from facenet3d.geometry.filters import close_pits, masked_blur, relax
 from facenet3d.geometry.mesh import MeshBatch, compact, sum_by, take
 from facenet3d.geometry.neighbours import neighbour_search

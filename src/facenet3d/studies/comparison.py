@@ -13,9 +13,9 @@ from facenet3d.cohort.kept_models import pipeline_of
 from facenet3d.cohort.records import Record
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.tables import numbers, rows_bytes
-from facenet3d.measures.catalogue import MEASURES, mirrored, with_ratios_for
 from facenet3d.report.pages import render
 from facenet3d.report.pictures import map_picture
+from facenet3d.stages.measures.catalogue import MEASURES, mirrored, with_ratios_for
 from facenet3d.studies.estimates import Table
 from facenet3d.studies.own_folder import OwnFolder
 from facenet3d.studies.paired import UNSIGNED, changes, paired_means, surgery_tables

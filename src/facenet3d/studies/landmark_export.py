@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.landmarks.files import ORDER_FILE, landmark_bytes, named_points, read_specimens
 from facenet3d.formats.landmarks.morphometric import tps_bytes
 from facenet3d.formats.landmarks.spreadsheets import wide_table_bytes

@@ -10,15 +10,15 @@ from torch import Tensor
 
 from facenet3d.cohort.corrected import current_records, current_result, is_usable
 from facenet3d.cohort.folder import OutputFolder
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
+from facenet3d.core.result import Mesh
 from facenet3d.formats.landmarks.morphometric import tps_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.tables import folded, rows_bytes
 from facenet3d.geometry.mesh import area_vectors, sum_by, take, vertex_normals
-from facenet3d.measures.catalogue import MEASURES, with_ratios_for
 from facenet3d.report.pages import render, shown_status
 from facenet3d.report.pictures import map_picture
-from facenet3d.result import Mesh
+from facenet3d.stages.measures.catalogue import MEASURES, with_ratios_for
 from facenet3d.studies import shapes
 from facenet3d.studies.landmark_export import write_landmarks
 from facenet3d.studies.own_folder import OwnFolder

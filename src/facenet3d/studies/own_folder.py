@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.atomic import write_atomically
 
 _MARK = ".facenet3d-written"

@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy.stats import wilcoxon
 
-from facenet3d.measures.catalogue import MEASURES, Values
+from facenet3d.stages.measures.catalogue import MEASURES, Values
 from facenet3d.studies.estimates import POSITIVE, Table, correlation_estimate, mean_estimate, pearson, subject_means
 
 #: The size of each signed measure, which does not cancel between left and right clefts.

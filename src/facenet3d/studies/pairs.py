@@ -8,7 +8,7 @@ from facenet3d.cohort.corrected import current_record, is_usable
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.manifest import age_days, recorded_side
 from facenet3d.cohort.records import Record
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.scans import MESH_SUFFIXES
 from facenet3d.formats.tables import Names, folded, read_table
 

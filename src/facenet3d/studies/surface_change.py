@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from facenet3d.core.result import Result
 from facenet3d.geometry.mesh import vertex_normals
 from facenet3d.geometry.transforms import procrustes
 from facenet3d.models.template import Template
-from facenet3d.result import Result
 
 # In face widths: unoperated skin that misses by this counts half. Hair, a cap or a closed eye miss by more.
 _TYPICAL_MISS = 0.02

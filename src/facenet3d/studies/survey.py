@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import combinations
 from typing import Any
@@ -11,69 +12,74 @@ import numpy as np
 import torch
 from scipy import stats
 
-from facenet3d import anatomy
 from facenet3d.cohort import corrected
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.written_tables import written_tables
-from facenet3d.corrections import Remeasurer
-from facenet3d.extraction.cropping import Crop
+from facenet3d.core import anatomy
 from facenet3d.formats.atomic import write_atomically
 from facenet3d.formats.tables import rows_bytes
-from facenet3d.geometry.transforms import Similarity
-from facenet3d.midplane import learning
-from facenet3d.midplane.fitting import PLANE_PAIRS, PLANE_SINGLES, landmark_plane
-from facenet3d.midplane.mirror import mirror_plane
-from facenet3d.pipeline import Pipeline
-from facenet3d.stages.extract import Extracted
-from facenet3d.stages.locate import locate
+from facenet3d.pipeline.corrections import Corrections, Remeasurer
+from facenet3d.pipeline.order import Stages
+from facenet3d.pipeline.pipeline import Pipeline
+from facenet3d.stages.extraction.cropping import Crop
+from facenet3d.stages.faces import CroppedFaces
+from facenet3d.stages.inputs import Annotated, Known
+from facenet3d.stages.midplane.alandmark import LandmarkPlane
+from facenet3d.stages.midplane.plane import Midplane
+from facenet3d.stages.needs import ScansRejected
 from facenet3d.studies.estimates import friedman_p
 
 #: Table 6.3.
 RATINGS = ("Absolute match", "Probably", "Very close", "Slightly off", "Moderately off", "Severely off", "Unacceptable")
-#: A scan shows the first five of these that it has a plane for.
-METHODS, SHOWN = ("direct", "mlandmark", "mirror", "alandmark", "learning", "robust", "learning2011"), 5
+#: A scan shows the first five that it has a plane for: of these, the one that it was analysed with, and a spare.
+METHODS, SPARE, SHOWN = ("direct", "mlandmark", "mirror", "alandmark", "learning"), "learning2011", 5
 #: Table 6.7 takes the planes that are farther than this from the reference.
 FAR_DEG = 6.0
 _GROUPS = {"All": None, "Unilateral": "unilateral", "Bilateral": "bilateral", "Control": "none"}
 _TABLES = "workspace/survey_tables"
+_OF_THE_PLANE = [anatomy.POINTS[k] for k in anatomy.indices(" ".join(LandmarkPlane.singles + LandmarkPlane.pairs))]
 Table = list[dict[str, Any]]
 
 
 @cache
-def _thesis_pipeline(midplane: str) -> Pipeline:
-    return Pipeline.load(device="cpu", landmarks="deformable", midplane=midplane)
+def _thesis_stages(midplane: str) -> Stages:
+    return Pipeline.load(device="cpu", landmarks="deformable", midplane=midplane).stages
+
+
+def _placed(base: Remeasurer, given: Corrections) -> Known:
+    """What someone has placed in review. One landmark that bears on the plane vouches for the others."""
+    is_manual = not given.landmarks.keys().isdisjoint(_OF_THE_PLANE)
+    points = {name: point for name, point in (base.result.landmarks | given.landmarks).items() if point is not None}
+    landmarks = {name: base.result.in_face_frame(point) for name, point in points.items() if is_manual}
+    plane = base.midplane(given.plane)
+    in_face = given.plane and (plane.normal[0].numpy(), float(plane.offset) * base.width)
+    return Known.of(Annotated(None, landmarks, in_face), np.zeros(3), base.width)
 
 
 @torch.inference_mode()
 def survey_planes(base: Remeasurer, values: corrected.Values, own_method: str) -> dict[str, list[float]]:
     """Each plane in the scan's frame. The two manual ones are there if someone has placed them in review."""
-    given, meshes, pipeline = corrected.corrections_of(values), base.surface.meshes, _thesis_pipeline("learning")
-    points = base.result.landmarks | given.landmarks
-    unit = [
-        np.full(3, np.nan) if (p := points.get(name)) is None else base.result.in_face_frame(p)
-        for name in anatomy.LANDMARKS
-    ]
-    is_manual = any(anatomy.POINTS[k] in given.landmarks for k in PLANE_PAIRS + PLANE_SINGLES)
-    extracted = Extracted(Similarity.identity(1, meshes.device), Crop(meshes, torch.zeros(1)), None, {})
-    makers = {
-        "direct": lambda: given.plane and base.midplane(given.plane),
-        "mlandmark": lambda: is_manual and landmark_plane(base.unit(np.array([unit]))),
-        "mirror": lambda: mirror_plane(base.surface),
-        "alandmark": lambda: landmark_plane(locate(pipeline.models, pipeline.settings, extracted).landmarks.points),
-        "learning": lambda: learning.learned_plane(
-            pipeline.models.detectors["histograms"], meshes, learning.THESIS_MODELS
-        ),
-        "robust": lambda: own_method == "robust" and base.midplane(None),
-        "learning2011": lambda: learning.learned_plane(
-            _thesis_pipeline("learning2011").models.detectors["hamming"], meshes, learning.MODELS_2011
-        ),
-    }
+    known = _placed(base, corrected.corrections_of(values))
+    _, located = _thesis_stages(METHODS[0]).locate(CroppedFaces(Crop(base.surface.meshes, torch.zeros(1)), known))
+
+    def plane_of(method: str) -> Midplane | None:
+        if method not in (*METHODS, SPARE):
+            return base.midplane(None)
+        with suppress(ScansRejected):
+            return None if (stages := _thesis_stages(method)).reading.missing_labels(known) else stages.plane(located)
+        return None
+
     planes: dict[str, list[float]] = {}
-    for method in METHODS:
-        if len(planes) < SHOWN and (plane := makers[method]()) and plane.offset.isfinite():
+    for method in dict.fromkeys([*METHODS, own_method, SPARE]):
+        if len(planes) < SHOWN and (plane := plane_of(method)):
             normal, d = base.plane_in_scan(plane)
             planes[method] = [*normal.tolist(), d]
     return planes
+
+
+def _methods_in(rows: Table) -> list[str]:
+    found = {row["method"] for row in rows}
+    return [method for method in (*METHODS, *sorted(found - {*METHODS, SPARE}), SPARE) if method in found]
 
 
 def blinded_order(rater: str, sha256: str, methods: list[str]) -> list[str]:
@@ -89,12 +95,12 @@ def answers(folder: OutputFolder) -> tuple[Table, int]:
         if not record or not record["sha256"] or record["sha256"] in seen:
             continue
         seen.add(record["sha256"])
-        if given := folder.ledger("survey", record["sha256"]).values():
+        if given := folder.edit_log("survey", record["sha256"]).values():
             work = corrected.work_on(folder, record)
             if work.get(corrected.DECISION) == "excluded":
                 excluded += 1
                 continue
-            planes = folder.ledger("survey_planes", record["sha256"]).values()["planes"]
+            planes = folder.edit_log("survey_planes", record["sha256"]).values()["planes"]
             reference = next(planes[method] for method in ("direct", "robust", *planes) if method in planes)
             cleft = work.get(corrected.CLEFT, [record["cleft_type"]])[0]
             for rater, scores in given.items():
@@ -116,7 +122,7 @@ def answers(folder: OutputFolder) -> tuple[Table, int]:
 def _means(rows: Table, score: str) -> Iterator[dict[str, Any]]:
     for group, cleft in _GROUPS.items():
         if some := [row for row in rows if cleft in (None, row["cleft_type"])]:
-            each = {method: [row[score] for row in some if row["method"] == method] for method in METHODS}
+            each = {method: [row[score] for row in some if row["method"] == method] for method in _methods_in(rows)}
             yield {"Scans": f"{group} ({len({row['scan'] for row in some})})"} | {
                 m: float(np.mean(v)) for m, v in each.items() if v
             }
@@ -127,7 +133,7 @@ def _friedman(rows: Table) -> Iterator[dict[str, Any]]:
     scans: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
     for row in rows:
         scans[row["scan"]][row["method"]].append((row["rank"], row["rating"]))
-    used = [method for method in METHODS if any(method in scan for scan in scans.values())]
+    used = _methods_in(rows)
     common = tuple(method for method in used if all(method in scan for scan in scans.values()))
     for methods in dict.fromkeys([common, *combinations(used, 2)]):
         blocks = np.array(

@@ -6,6 +6,8 @@ import numpy as np
 
 from facenet3d.evaluation.scores import Row
 from facenet3d.evaluation.summary import values_of
+from facenet3d.pipeline.calibration import base_factors
+from facenet3d.pipeline.pipeline import Pipeline
 
 COVERAGE = 0.9
 # With fewer errors than this a quantile is mostly chance, and the name takes the quantile of all together.
@@ -23,3 +25,8 @@ def recalibrated(factors: dict[str, float], rows: Sequence[Row]) -> dict[str, fl
         return float(np.quantile(own if len(own) >= _FEWEST else pooled, COVERAGE, method="higher"))
 
     return {name: round(factors.get(name, 1) * scale(name), 3) for name in factors | excess} if pooled else factors
+
+
+def raw(pipeline: Pipeline) -> Pipeline:
+    """With an interval for every measure, also for one whose factor is yet to be found."""
+    return pipeline.with_metadata(calibration=base_factors(pipeline.stages))

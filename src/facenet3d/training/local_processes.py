@@ -1,22 +1,15 @@
-"""Training in several processes of this machine, with no port open to another and no tracker of their own."""
+"""Training in several processes of this machine, with no port open to another."""
 
-import multiprocessing
 import os
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
-from multiprocessing.queues import SimpleQueue
 from pathlib import Path
-from typing import Any
 
 import torch.distributed
-from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
-from lightning.pytorch.utilities import rank_zero_only
-from PIL.Image import Image
 
 
 class _WithoutPort(LightningEnvironment):
@@ -52,47 +45,3 @@ class LoopbackDDP(DDPStrategy):
 def strategy_for(devices: int) -> Iterator[LoopbackDDP | str]:
     with tempfile.TemporaryDirectory() as folder:
         yield LoopbackDDP(Path(folder, "meeting")) if devices > 1 else "auto"
-
-
-class RelayLogger(Logger):
-    """Hands figures and pictures to the first process. In any other, wandb would start a run with its own defaults."""
-
-    def __init__(self, queue: SimpleQueue) -> None:
-        super().__init__()
-        self.queue = queue
-
-    @property
-    def name(self) -> str:
-        return "wandb"
-
-    @property
-    def version(self) -> int:
-        return 0
-
-    @rank_zero_only
-    def log_metrics(self, metrics: Mapping[str, float | Image], step: int | None = None) -> None:
-        self.queue.put({**metrics, "trainer/global_step": step})
-
-    def log_hyperparams(self, *_: Any, **__: Any) -> None:
-        """The run was given its settings when it began."""
-
-
-@contextmanager
-def relayed_to(run: Any) -> Iterator[RelayLogger]:
-    import wandb
-
-    queue = multiprocessing.get_context("spawn").SimpleQueue()
-
-    def log(entry: dict[str, Any]) -> None:
-        run.log({key: [wandb.Image(each)] if isinstance(each, Image) else each for key, each in entry.items()})
-
-    run.define_metric("*", step_metric="trainer/global_step")
-    # The reader only passes entries on, so an error of wandb's cannot fill the pipe and stall the training.
-    with ThreadPoolExecutor(1) as writer, ThreadPoolExecutor(1) as reader:
-        logged = reader.submit(lambda: [writer.submit(log, entry) for entry in iter(queue.get, None)])
-        try:
-            yield RelayLogger(queue)
-        finally:
-            queue.put(None)
-        for each in logged.result():
-            each.result()

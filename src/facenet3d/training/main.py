@@ -1,55 +1,85 @@
 """`train.py`: trains the chosen parts of a bundle and takes the others from earlier runs or the one it starts from."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 
-from facenet3d.baselines.classifiers import CLASSIFIERS
-from facenet3d.baselines.regressors import REGRESSORS
-from facenet3d.errors import UsageError
+from facenet3d.data.cases import simulated_cases
+from facenet3d.evaluation.accuracy import accuracy_outcome, warmed_up
+from facenet3d.evaluation.outcome import Outcome
+from facenet3d.evaluation.scores import score_cases
 from facenet3d.models import bundle
-from facenet3d.ranking.rankers import GRID_RANKERS
-from facenet3d.training import default_parts, thesis_parts
+from facenet3d.settings.analysis import Settings
+from facenet3d.settings.call import Call
+from facenet3d.simulation.subjects import Population
+from facenet3d.training import network_parts, ranker_parts, region_parts, uncertainty_parts
+from facenet3d.training.finetuning import finetune
 from facenet3d.training.new_bundle import MODEL, new_bundle
 from facenet3d.training.own_ranking import own_ranking
 from facenet3d.training.run import Run
-from facenet3d.training.variant_intervals import variant_intervals
+from facenet3d.training.settings import PARTS, TrainingSettings
+from facenet3d.training.template_modes import learn_template
+from facenet3d.training.uses import refuse_unused
+
+_CHECK_SCANS_IN_A_SWEEP = 20
 
 
-def _ranker(run: Run) -> None:
-    if run.analysis.method.ranker in GRID_RANKERS:
-        thesis_parts.grid_ranker(run)
-    else:
-        default_parts.monotone_ranker(run)
+def _template(run: Run) -> None:
+    part = run.settings.template
+    bundle.save_part(run.model, "template", learn_template(part.heads, part.modes, run.seed).state_dict())
 
 
-#: In the order in which each needs the ones before it.
-PARTS: dict[str, Callable[[Run], None]] = {
-    "finder": default_parts.finder,
-    "landmarker": default_parts.landmarker,
-    "template": default_parts.template,
-    "regions": thesis_parts.regions,
-    "screenshot": thesis_parts.screenshot,
-    "radii": thesis_parts.radii,
-    "ranker": _ranker,
-    "calibration": default_parts.calibration,
-    "thesis": thesis_parts.thesis,
-    "intervals": variant_intervals,
-    "finetune": default_parts.finetune,
+def _thesis(run: Run) -> None:
+    """Every part that only the thesis's variants use, with the rankers on the features of `preset=thesis`."""
+    thesis = run.analysis.choosing(**Settings.compose(["preset=thesis"]).method._asdict())
+    for name in run.settings.thesis.detectors:
+        region_parts.regions(run, run.analysis.choosing(regions=name).variants["regions"])
+    network_parts.screenshot(run)
+    uncertainty_parts.radii(run, thesis)
+    for name in run.settings.thesis.rankers:
+        ranker_parts.ranker(run, thesis.choosing(ranker=name))
+
+
+_TRAINING: dict[str, Callable[[Run], None]] = {
+    "finder": network_parts.finder,
+    "landmarker": network_parts.landmarker,
+    "template": _template,
+    "regions": region_parts.regions,
+    "screenshot": network_parts.screenshot,
+    "radii": uncertainty_parts.radii,
+    "ranker": ranker_parts.ranker,
+    "calibration": uncertainty_parts.calibration,
+    "thesis": _thesis,
+    "intervals": uncertainty_parts.intervals,
+    "finetune": finetune,
     "ranking": own_ranking,
 }
 
 
-def train(settings: dict[str, Any]) -> None:
-    for key, known in (("parts", PARTS), ("baselines", CLASSIFIERS | REGRESSORS)):
-        if not isinstance(settings[key], list) or set(settings[key]) - set(known):
-            raise UsageError(f"{key} must be a list of {', '.join(known)}")
-    run = Run(settings)
-    bundle.Bundle.load(run.start, torch.device("cpu"))  # A wrong `model` is refused before any work.
-    with new_bundle(run.out, run.sources) as run.model:
-        for part in (part for part in PARTS if part in settings["parts"]):
-            torch.manual_seed(run.seed)
-            PARTS[part](run)
-    ranker = run.analysis.method.ranker
-    print(f"Use the bundle with model={run.out / MODEL}" + f" ranker={ranker}" * (ranker in GRID_RANKERS))
+def settings_of(call: Call) -> TrainingSettings:
+    refuse_unused(settings := TrainingSettings.of(call))
+    return settings
+
+
+def _how_to_use(settings: TrainingSettings) -> str:
+    variants, folder = settings.analysis.variants, settings.analysis.config_dir
+    needed = [each for group, each in variants.items() if group in ("ranker", "regions") and not each.is_default]
+    needed += [each for group, each in variants.items() if group == "architecture" and each.fingerprint]
+    own = [f"--config-dir {folder}"] * any(not each.usual_config and each.given is None for each in needed)
+    return " ".join([*own, f"model={settings.out / MODEL}", *(f"{each.group}={each.name}" for each in needed)])
+
+
+def run(settings: TrainingSettings, in_sweep: bool) -> Outcome:
+    training = Run(settings)
+    bundle.Bundle.load(training.start, torch.device("cpu"))  # A wrong `model` is refused before any work.
+    with new_bundle(training.out, training.sources) as training.model:
+        for part in (part for part in PARTS if part in settings.parts):
+            torch.manual_seed(training.seed)
+            _TRAINING[part](training)
+    if scans := _CHECK_SCANS_IN_A_SWEEP * in_sweep if settings.check_scans is None else settings.check_scans:
+        pipeline = training.pipeline(training.out / MODEL, settings.analysis)
+        rows = score_cases(pipeline, warmed_up(pipeline, simulated_cases(Population(), "validation", 0, scans)))
+        training.outcome |= (checked := accuracy_outcome(rows, pipeline, f"{scans} simulated validation scans"))
+        print(f"The new bundle on {checked.data}:", checked.as_text(), sep="\n")
+    print(f"Use the bundle with {_how_to_use(settings)}")
+    return training.outcome

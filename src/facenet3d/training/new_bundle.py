@@ -11,32 +11,32 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.models import bundle
 
 MODEL = "model"
 _UNFINISHED, _FINISHED, _EARLIER = ".unfinished", ".finished", "earlier_models"
 #: The entries of `bundle.json` that go with a part.
-_FACTS_OF = {"landmarker": ("calibration", "definitions"), "ranker": ("severity_source",)}
+_METADATA_OF = {"landmarker": ("calibration", "definitions"), "ranker": ("severity_source",)}
 
 
 def _is_trained(folder: Path, part: str) -> bool:
-    own, shipped = bundle.load_facts(folder), bundle.load_facts(bundle.SHIPPED)
-    facts_differ = any(getattr(own, name) != getattr(shipped, name) for name in _FACTS_OF.get(part, ()))
-    return facts_differ or not bundle.is_shipped(folder, part)
+    own, shipped = bundle.load_metadata(folder), bundle.load_metadata(bundle.SHIPPED)
+    metadata_differs = any(getattr(own, name) != getattr(shipped, name) for name in _METADATA_OF.get(part, ()))
+    return metadata_differs or not bundle.is_shipped(folder, part)
 
 
 def _add_trained_parts(earlier: Path, new: Path) -> None:
     """Unless the new bundle has a trained one already."""
     try:
-        facts = bundle.Bundle.load(earlier, torch.device("cpu")).facts
+        metadata = bundle.Bundle.load(earlier, torch.device("cpu")).metadata
     except UsageError as error:
         print(f"Nothing is taken over from an earlier run: {error}", file=sys.stderr)
         return
     parts = [part for part in bundle.parts_in(earlier) if _is_trained(earlier, part) and not _is_trained(new, part)]
     bundle.copy_parts(earlier, new, parts)
-    taken = {name: getattr(facts, name) for part in parts for name in _FACTS_OF.get(part, ())}
-    bundle.save_facts(new, replace(bundle.load_facts(new), **taken))
+    taken = {name: getattr(metadata, name) for part in parts for name in _METADATA_OF.get(part, ())}
+    bundle.save_metadata(new, replace(bundle.load_metadata(new), **taken))
 
 
 def _files(folder: Path) -> dict[str, bytes | None]:

@@ -1,9 +1,7 @@
 """Training a ranker on a user's own order of their own scans, from the features that their results hold."""
 
-import copy
 import json
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -13,14 +11,17 @@ from facenet3d.cohort.corrected import current_records
 from facenet3d.cohort.folder import OutputFolder
 from facenet3d.cohort.pseudonyms import rater_in
 from facenet3d.cohort.records import Record, result_of
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
+from facenet3d.evaluation.outcome import Outcome
 from facenet3d.formats.edited import write_report
 from facenet3d.formats.tables import Names, folded, numbers, read_table, rows_bytes
 from facenet3d.models import bundle
-from facenet3d.models.ranker import Ranker
-from facenet3d.ranking.features import features_of
-from facenet3d.ranking.rankers import FOLDS, GRID_RANKERS, cross_validated
+from facenet3d.stages.ranking.cross_validation import FOLDS, cross_validated
+from facenet3d.stages.ranking.features import features_of
+from facenet3d.stages.ranking.monotone import MonotoneRankNet
+from facenet3d.stages.ranking.protocol import Ranker
 from facenet3d.studies.estimates import correlation_estimate, kendall, spearman
+from facenet3d.training.ranker_parts import new_ranker, save_ranker
 from facenet3d.training.run import Run
 
 _FEWEST_SUBJECTS = 2 * FOLDS
@@ -55,12 +56,12 @@ def _from_workspace(
 
 def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
     """Name, subject, rank and features of each ranked scan, and where the order comes from."""
-    if not run.settings["results"]:
+    if not run.settings.results:
         raise UsageError("this needs results=DIR, an output folder of facenet3d analyze")
     folder, manifest, rater = (
-        OutputFolder.existing(Path(run.settings["results"])),
-        run.settings["manifest"],
-        run.settings["rater"],
+        OutputFolder.existing(run.settings.results, run.analysis.config_dir),
+        run.settings.manifest,
+        run.settings.rater,
     )
     with folder.reading():
         records = list(current_records(folder))
@@ -68,8 +69,8 @@ def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
     if manifest and rater:
         raise UsageError("name the order with manifest=FILE or with rater=NAME, not both")
     if manifest:
-        ranks, subjects = _from_table(records, Path(manifest))
-    elif saved := _from_workspace(folder, records, rater and str(rater)):
+        ranks, subjects = _from_table(records, manifest)
+    elif saved := _from_workspace(folder, records, rater):
         ranks, source = saved[0], f"{saved[1]}'s ranking"
     else:
         ranks = numbers(
@@ -107,25 +108,18 @@ def _ranked(run: Run) -> tuple[list[tuple[str, str, float, Tensor]], str]:
 def own_ranking(run: Run) -> None:
     scans, source = _ranked(run)
     names, subjects, ranks, rows = zip(*scans, strict=True)
-    features, severity, name = torch.stack(rows), -torch.tensor(ranks), run.analysis.method.ranker
-    # Going on from a ranker that has seen these scans would flatter the cross-validation.
-    unseen = bundle.Bundle.load(bundle.SHIPPED, torch.device("cpu")).ranker
+    features, severity, variant = torch.stack(rows), -torch.tensor(ranks), run.analysis.variants["ranker"]
 
     def fitted(some: Tensor, order: Tensor) -> Ranker:
-        ranker = (
-            GRID_RANKERS[name](run.settings["selected_features"]) if name in GRID_RANKERS else copy.deepcopy(unseen)
-        )
+        if isinstance(ranker := new_ranker(run, variant), MonotoneRankNet):
+            # It goes on from the shipped one. One that has seen these scans would flatter the cross-validation.
+            ranker = bundle.load_network(bundle.SHIPPED, ranker.part, MonotoneRankNet)
         ranker.fit(some, order)
         return ranker
 
     held_out = cross_validated(fitted, features, severity, subjects)
     figures = {each.__name__: correlation_estimate(each, held_out, severity, subjects) for each in (spearman, kendall)}
-    state = fitted(features, severity).state_dict()
-    if name in GRID_RANKERS:
-        bundle.save_part(run.model, f"ranker_{name}", state, source)
-    else:
-        bundle.save_part(run.model, "ranker", state)
-        bundle.save_facts(run.model, replace(bundle.load_facts(run.model), severity_source=source))
+    save_ranker(run, fitted(features, severity), variant, source)
 
     table = [
         {"scan": n, "rank": rank, "held_out_severity": each}
@@ -134,12 +128,12 @@ def own_ranking(run: Run) -> None:
     write_report(run.out, "train", "cross_validation.csv", rows_bytes(table))
     write_report(run.out, "train", "figures.json", json.dumps(figures, indent=1).encode())
     print(f"From {source}, in {FOLDS}-fold cross-validation by subject, with 95% intervals:")
-    run.report(
-        "ranking",
-        {
-            f"{key}{'' if end == 'value' else '_' + end}": each[end]
-            for key, each in figures.items()
-            for end in ("value", "low", "high")
-            if each[end] is not None
-        },
-    )
+    ends = {"value": "", "low": "_low", "high": "_high"}
+    flat = {key + ends[end]: x for key, each in figures.items() for end in ends if (x := each[end]) is not None}
+    run.report("ranking", flat, compared=False)
+    pairs = zip(names, subjects, held_out.tolist(), severity.tolist(), strict=True)
+    scored = [
+        dict(zip(("mesh_digest", "subject", "held_out_severity", "given_severity"), each, strict=True))
+        for each in pairs
+    ]
+    run.outcome |= Outcome(rows=scored, correlations={"held_out_spearman": ("held_out_severity", "given_severity")})

@@ -8,7 +8,7 @@ from torch import Tensor
 from facenet3d.geometry.rendering import pixel_coordinates
 from facenet3d.models.layers import surface_channels
 
-_TILE_PX = 256
+_TILE_PX, _PLOT_PX = 256, 320
 
 
 def depth_strip(
@@ -29,3 +29,13 @@ def marked_strip(grey: Float[Tensor, "B H W"], truth: Tensor, found: Tensor) -> 
         for centre in zip(column.flatten().tolist(), row.flatten().tolist(), strict=True):
             draw.circle(centre, 1.5, colour)
     return strip
+
+
+def scatter_plot(x: Float[Tensor, " N"], y: Float[Tensor, " N"], title: str) -> Image.Image:
+    plot = Image.new("RGB", (_PLOT_PX, _PLOT_PX), "white")
+    draw = ImageDraw.Draw(plot)
+    draw.text((4, 4), title, "black")
+    across, up = (10 + (_PLOT_PX - 30) * (each - each.min()) / (each.max() - each.min() + 1e-9) for each in (x, y))
+    for centre in zip(across.tolist(), (_PLOT_PX - up).tolist(), strict=True):
+        draw.circle(centre, 2, "blue")
+    return plot

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 from facenet3d.geometry.filters import relax, smoothstep
 from facenet3d.geometry.topology import unique_edges
 from facenet3d.geometry.transforms import mirror
-from facenet3d.landmarks.pose import unit_face_from
 from facenet3d.models.template import Template
 from facenet3d.simulation.heads import shipped_basis, shipped_heads
 from facenet3d.simulation.noise import bump, normal, random_turn, vector
 from facenet3d.simulation.scans import simulate_head
 from facenet3d.simulation.subjects import Population, draw_subject, generator
 from facenet3d.simulation.template_mesh import template_head
+from facenet3d.stages.landmarks.pose import unit_face_from
 
 _POPULATION = Population(cleft_infants=0.3, other_infants=0.15, older_clefts=0.15, bent_noses=0.2)
 

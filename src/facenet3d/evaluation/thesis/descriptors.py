@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.stats import rankdata
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
 from facenet3d.studies.estimates import Table, mean_estimate, share_estimate
 from facenet3d.studies.paired import changes, surgery_tables
@@ -17,7 +17,6 @@ _SIGNED = {"alpha_deg": "Alpha, °", "dp_mm": "d_p, mm"}
 
 
 def before_and_after(study: Study) -> Made:
-    study.baselines([])
     pipeline, subjects, seconds = study.pipeline(), defaultdict[str, dict](dict), []
     for case in study.cases(unilateral=35, unilateral_repaired=35):
         start = time.perf_counter()
@@ -38,7 +37,6 @@ def before_and_after(study: Study) -> Made:
 
 
 def signs(study: Study) -> Made:
-    study.baselines([])
     pipeline, groups = study.pipeline(), defaultdict(list)
     for case in study.cases(unilateral=35, bilateral=10, control=5):
         measures = pipeline([case.annotated])[0].measures
@@ -67,5 +65,5 @@ def signs(study: Study) -> Made:
     for line in (axes.axhline, axes.axvline):
         line(0, color="0.6", linewidth=0.8)
     axes.legend()
-    table.put(SECONDS, _SIGNED["alpha_deg"], sum(pipeline.clock.seconds.values()) / sum(map(len, groups.values())))
+    table.put(SECONDS, _SIGNED["alpha_deg"], pipeline.clock.seconds_per_scan or np.nan)
     return [table, ("figure_8_8", figure)]

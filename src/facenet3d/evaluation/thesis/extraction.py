@@ -5,12 +5,13 @@ from collections import defaultdict
 
 import numpy as np
 
-from facenet3d.evaluation.cases import Case
-from facenet3d.evaluation.reference import label_misses
+from facenet3d.core.result import Result
+from facenet3d.data.cases import Case
+from facenet3d.data.label_checks import label_misses
 from facenet3d.evaluation.scores import surface_scores
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
-from facenet3d.result import Result
-from facenet3d.stages.extract import NO_TRIANGLE
+from facenet3d.stages.extraction.thesis import NO_TRIANGLE
+from facenet3d.stages.needs import needs_of
 from facenet3d.studies.estimates import Table, share_estimate
 
 # In face widths: a face is detected when the landmarks are on average this near the true ones.
@@ -31,7 +32,6 @@ def _steps(result: Result, case: Case) -> dict[str, float]:
 
 
 def extraction_steps(study: Study) -> Made:
-    study.baselines([])
     pipeline, groups, seconds = study.pipeline(), defaultdict(list), defaultdict(list)
     for case in study.cases(adult=21, unrepaired=64, repaired=35):
         group = (
@@ -43,7 +43,8 @@ def extraction_steps(study: Study) -> Made:
     table = Table("table_9_1", "Table 9.1: share of the scans that reach each step on which it succeeds")
     for group, scans in groups.items():
         subjects, rows = zip(*scans, strict=True)
-        for step in list(rows[0])[pipeline.settings.method.extraction != "thesis" :]:
+        # Only an extraction that goes by regions has the first step.
+        for step in list(rows[0])[not needs_of(pipeline.stages.extraction).regions :]:
             table.put(step, group, share_estimate([row[step] for row in rows], subjects))
         table.put(SECONDS, group, float(np.mean(seconds[group])))
     return [table]

@@ -3,17 +3,14 @@
 import time
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from facenet3d.baselines.classifiers import CLASSIFIERS, classifier_scores, mean_average_precision
-from facenet3d.errors import UsageError
-from facenet3d.evaluation.thesis.region_samples import Samples, point_example
+from facenet3d.data.region_samples import Samples, Signature, point_example
+from facenet3d.data.shards import Shards, joined
+from facenet3d.evaluation.baselines.classifiers import baselines_for, classifier_scores, mean_average_precision
 from facenet3d.evaluation.thesis.study import Made, Study
-from facenet3d.simulation.shards import Shards, joined
-from facenet3d.simulation.subjects import Population
 from facenet3d.studies.estimates import Table, bootstrap_estimate
 
 _RESAMPLES = 100
@@ -25,23 +22,21 @@ def _precision(scores: np.ndarray, labels: np.ndarray, scans: np.ndarray) -> flo
 
 def heads(study: Study) -> Made:
     """The baselines are fitted again on the scans that the bundle's heads learnt from; the shipped ones had `ict`."""
-    config = study.config
-    if config["folder"]:
-        raise UsageError("this experiment runs on simulated scans only")
-    population = Population.of(config["population"], config["ict"])
-    shards = Shards(Path(config["cache"]), "points", point_example, population, "train", 0, config["training_scans"])
-    training, test = (
-        joined(each.load(0))
-        for each in (shards, replace(shards, split=config["split"], seed=config["seed"], scans=config["scans"]))
-    )
-    table, labels = Table("heads", "Mean average precision of the 13 landmark models", 3), test["labels"].numpy()
-    for baseline, variant in CLASSIFIERS.items():
-        samples, features = Samples.of_points(training, variant), test[variant].flatten(0, 1)
-        head = study.pipeline(midplane="learning", regions=variant).models.detectors[variant].head.cpu()
+    settings, table = study.settings, Table("heads", "Mean average precision of the 13 landmark models", 3)
+    for variant in study.with_chosen("regions", settings.detectors):
+        detector = study.pipeline(midplane="learning", regions=variant).stages.models.regions
+        assert detector is not None
+        example = partial(point_example, Signature(detector.cpu()))
+        shards = Shards(settings.cache, example, settings.simulated, settings.split, settings.seed, settings.scans or 1)
+        test = joined(shards.load(0))
+        features, labels = test["features"].flatten(0, 1), test["labels"].numpy()
         with torch.no_grad():
-            start, scores = time.perf_counter(), {"torch": head(features).numpy()}
+            start, scores = time.perf_counter(), {"torch": detector.head(features).numpy()}
         table.put(variant, "torch, seconds to score", time.perf_counter() - start)
-        if baseline in study.baselines(list(CLASSIFIERS)):
+        for baseline in baselines_for(detector.head, settings.baselines):
+            samples = Samples.of_points(
+                joined(replace(shards, split="train", seed=0, scans=settings.training_scans).load(0))
+            )
             start = time.perf_counter()
             scores["scikit-learn"] = classifier_scores(
                 baseline, samples.features.numpy(), samples.labels.numpy(), features.numpy()

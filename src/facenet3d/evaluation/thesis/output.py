@@ -1,16 +1,15 @@
 """A study's tables as CSV, Markdown, figures and wandb tables. None of them names a scan."""
 
-from importlib.util import find_spec
 from itertools import cycle
-from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from facenet3d.evaluation.outcome import Outcome
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
+from facenet3d.evaluation.tracking import log_to_wandb
 from facenet3d.formats.edited import write_report
 from facenet3d.studies.estimates import COLUMNS, Table
-from facenet3d.tracking import tracked_run
 
 
 def _chart(table: Table) -> Figure:
@@ -45,8 +44,8 @@ def _chart(table: Table) -> Figure:
     return figure
 
 
-def write_study(study: Study, made: Made, data: str) -> None:
-    out, tables = Path(study.config["out"]), [each for each in made if isinstance(each, Table)]
+def write_study(study: Study, made: Made, data: str) -> Outcome:
+    out, tables = study.settings.out, [each for each in made if isinstance(each, Table)]
     figures = {table.name: _chart(table) for table in tables} | dict(
         each for each in made if not isinstance(each, Table)
     )
@@ -62,17 +61,9 @@ def write_study(study: Study, made: Made, data: str) -> None:
     write_report(out, "evaluate", "tables.md", f"{text}\n".encode())
     print(f"{text}\n\nThese are in {out}")
 
-    if not find_spec("wandb"):
-        print("They were not logged to wandb, which comes with the [train] extra.")
-        return
-    with tracked_run(study.config["study"], out, study.config["wandb"], {"seed": study.config["seed"]}) as run:
-        import wandb
-
-        logged = {}
-        for table in tables:
-            logged[table.name] = wandb.Table(
-                list(COLUMNS), [[cell.get(key) for key in COLUMNS] for cell in table.cells]
-            )
-            # Unless it is bound, wandb makes it an artifact, whose manifest holds a path in the user's home folder.
-            logged[table.name].bind_to_run(run, table.name, run.step)
-        run.log(logged)
+    cells = {table.name: [{key: cell.get(key) for key in COLUMNS} for cell in table.cells] for table in tables}
+    log_to_wandb(study.settings.study, out, study.settings.tracker, study.settings.call.tracked, {}, cells)
+    estimates = {f"{name}: {cell['row']}: {cell['column']}": cell for name, each in cells.items() for cell in each}
+    values = {name: cell["value"] for name, cell in estimates.items() if cell["value"] is not None}
+    seconds = next(filter(None, (each.clock.seconds_per_scan for each in study.pipelines)), None)
+    return Outcome(values, estimates=estimates, seconds_per_scan=seconds, data=data)

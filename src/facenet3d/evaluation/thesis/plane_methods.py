@@ -1,22 +1,15 @@
 """One scan with each plane method in turn. The stages before the plane run once."""
 
-import time
+from contextlib import suppress
 
-from facenet3d.baselines.registrars import trimesh_icp
-from facenet3d.evaluation.cases import Case
+from facenet3d.core.clock import Clock
+from facenet3d.core.result import Result
+from facenet3d.data.cases import Case
 from facenet3d.evaluation.thesis.study import Study
-from facenet3d.findings import results_of
-from facenet3d.inputs import Centred, Inputs
-from facenet3d.midplane.mirror import mirror_plane
-from facenet3d.pipeline import Pipeline
-from facenet3d.result import Result
-from facenet3d.stages.analysis import conclude
-from facenet3d.stages.extract import UnfitError, extract_faces
-from facenet3d.stages.locate import locate
-from facenet3d.stages.planes import find_plane
-
-#: The mirror method with trimesh's ICP.
-ICP = "icp"
+from facenet3d.pipeline.order import BeforePlane
+from facenet3d.pipeline.pipeline import Pipeline
+from facenet3d.stages.inputs import CentredScan
+from facenet3d.stages.needs import ScansRejected
 
 
 class PlaneMethods:
@@ -28,28 +21,17 @@ class PlaneMethods:
 
     @classmethod
     def of(cls, study: Study, methods: list[str]) -> "PlaneMethods":
-        return cls({name: study.pipeline(midplane="mirror" if name == ICP else name) for name in methods})
+        return cls({name: study.pipeline(midplane=name) for name in methods})
 
     def __call__(self, case: Case) -> dict[str, Result]:
         """A method that fails, or lacks its labels, is left out."""
-        first, results = next(iter(self.pipelines.values())), {}
-        scans = [Centred.of(case.scan, case.annotated)]
-        with first.computing():
-            try:
-                inputs = Inputs.of(scans, first.device)
-                extracted = extract_faces(first.models, first.settings, inputs, first.clock)
-            except UnfitError:
-                return {}
-            located = locate(first.models, first.settings, extracted)
-            for name, pipeline in self.pipelines.items():
-                models, settings, start = pipeline.models, pipeline.settings, time.perf_counter()
-                try:
-                    given = mirror_plane(located.surface, trimesh_icp) if name == ICP else None
-                    found = find_plane(models, settings, inputs, extracted.unit_from_scan, located, given)
-                except UnfitError:
-                    continue
-                self.seconds[name].append(time.perf_counter() - start)
-                (results[name],) = results_of(
-                    scans, conclude(models, settings, extracted, located, *found), models.bundle, settings.mm_per_unit
-                )
+        scans, results, shared = [CentredScan.of(case.scan, case.annotated)], {}, dict[object, BeforePlane]()
+        for name, pipeline in self.pipelines.items():
+            stages, clock = pipeline.stages, Clock()
+            with pipeline.computing(), suppress(ScansRejected):
+                if stages.predictor not in shared:  # A plane method may ask for the landmark network.
+                    shared[stages.predictor] = stages.before_plane(pipeline.batch_of(scans), pipeline.clock)
+                    pipeline.clock.scans += 1
+                (results[name],) = pipeline.results_of(scans, stages.from_plane(shared[stages.predictor], clock))
+                self.seconds[name].append(clock.seconds["plane"])
         return results

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,20 +10,19 @@ import torch
 from numpy.random import Generator
 from scipy.spatial.transform import Rotation
 
-from facenet3d.baselines.registrars import trimesh_icp
-from facenet3d.evaluation.cases import subdivided
+from facenet3d.core.result import Mesh, Plane, Result
+from facenet3d.data.cases import subdivided
 from facenet3d.evaluation.reference import plane_of
-from facenet3d.evaluation.thesis.plane_methods import ICP, PlaneMethods
+from facenet3d.evaluation.thesis.plane_methods import PlaneMethods
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
 from facenet3d.geometry.closest import Surface
 from facenet3d.geometry.mesh import MeshBatch
-from facenet3d.midplane import learning
-from facenet3d.midplane.mirror import mirror_plane
-from facenet3d.midplane.plane import Midplane
-from facenet3d.result import Mesh, Plane, Result
+from facenet3d.pipeline.pipeline import Pipeline
+from facenet3d.stages.midplane.learning import LearningPlane
+from facenet3d.stages.midplane.mirror import MirrorPlane
+from facenet3d.stages.midplane.plane import Midplane
 from facenet3d.studies.estimates import POSITIVE, Table, mean_estimate
 
-_METHODS = ["mlandmark", "mirror", "alandmark", "learning", "learning2011", "robust"]
 _LIMITS = (POSITIVE, (0.0, 1.0))  # of the angle and the F-measure
 _TURNS_DEG = (0, 30, 60, 90)
 # In face widths: a block's place on the cheek, and the ranges of its half side and its height.
@@ -49,8 +48,8 @@ def plane_scores(found: Plane, true: Plane, mesh: Mesh) -> tuple[float, float]:
 def plane_errors(study: Study) -> Made:
     """Where a scan has no true plane, the methods are set against the default pipeline's."""
     methods, default = (
-        PlaneMethods.of(study, _METHODS + study.baselines([ICP])),
-        study.pipeline(extraction="network", landmarks="network", midplane="robust"),
+        PlaneMethods.of(study, study.with_chosen("midplane", study.settings.planes + study.settings.baselines)),
+        Pipeline.of(study.settings.analysis.as_shipped()),
     )
     scores, subjects = defaultdict(list), []
     for case in study.cases(unilateral=35, bilateral=10, control=5):
@@ -92,19 +91,23 @@ def _with_blocks(rng: Generator, result: Result) -> Mesh:
     return Mesh(vertices, mesh.faces)
 
 
+def _without_pose(pipeline: Pipeline, head: MeshBatch) -> Midplane:
+    method = pipeline.stages.midplane
+    if isinstance(method, LearningPlane):
+        return method.of_meshes(head, pipeline.stages.models)
+    assert isinstance(method, MirrorPlane)
+    return method.of_surface(Surface(head, 30_000))
+
+
 def turned_heads(study: Study) -> Made:
     """The methods get the turned head as it is, with no pose step before them."""
-    cropper, learner = study.pipeline(), study.pipeline(midplane="learning2011")
-    methods: dict[str, Callable[[MeshBatch], Midplane]] = {
-        "learning2011": lambda head: learning.learned_plane(
-            learner.models.detectors["hamming"], head, learning.MODELS_2011
-        ),
-        "mirror": lambda head: mirror_plane(Surface(head, 30_000)),
+    cropper = study.pipeline()
+    methods = {
+        name: partial(_without_pose, study.pipeline(midplane=name))
+        for name in ("learning2011", "mirror", *study.settings.baselines)
     }
-    if study.baselines([ICP]):
-        methods[ICP] = lambda head: mirror_plane(Surface(head, 30_000), trimesh_icp)
     rng, scores, seconds, subjects = (
-        np.random.default_rng(study.config["seed"]),
+        np.random.default_rng(study.settings.seed),
         defaultdict(list),
         defaultdict(list),
         [],
@@ -122,12 +125,12 @@ def turned_heads(study: Study) -> Made:
             turn = Rotation.from_euler("yz", [yaw, roll], degrees=True).as_matrix()
             turned = Mesh(head.vertices @ turn.T, head.faces)
             batch = MeshBatch.pack(
-                [torch.from_numpy(turned.vertices).float().to(learner.device)],
-                [torch.from_numpy(turned.faces).to(learner.device)],
+                [torch.from_numpy(turned.vertices).float().to(cropper.device)],
+                [torch.from_numpy(turned.faces).to(cropper.device)],
             )
             for name, method in methods.items():
                 start = time.perf_counter()
-                with learner.computing():
+                with cropper.computing():
                     plane = method(batch)
                 found = Plane(plane.normal[0].cpu().double().numpy(), float(plane.offset))
                 seconds[name].append(time.perf_counter() - start)

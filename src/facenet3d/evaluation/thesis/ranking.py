@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,26 +12,27 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from facenet3d.baselines.regressors import REGRESSORS
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
+from facenet3d.evaluation.baselines.regressors import REGRESSORS
 from facenet3d.evaluation.thesis.plane_methods import PlaneMethods
 from facenet3d.evaluation.thesis.study import SECONDS, Made, Study
-from facenet3d.measures.grid import PATCHES, Area
-from facenet3d.models.ranker import GRID_FEATURES
 from facenet3d.models.template import Template
-from facenet3d.ranking.features import features_of
-from facenet3d.ranking.grid_ranker import GridRanker, standard_ranks
-from facenet3d.ranking.rankers import FOLDS, GRID_RANKERS, cross_validated
-from facenet3d.ranking.selection import best_first
+from facenet3d.stages.measures.grid import PATCHES, Area
+from facenet3d.stages.ranking.cross_validation import FOLDS, cross_validated
+from facenet3d.stages.ranking.features import GRID_FEATURES, features_of
+from facenet3d.stages.ranking.grid_ranker import GridRanker, standard_ranks
+from facenet3d.stages.ranking.protocol import Ranker
+from facenet3d.stages.ranking.selection import best_first
 from facenet3d.studies.estimates import Table, correlation_estimate, kendall, spearman
 
-_PLANES = ["mirror", "alandmark", "learning", "mlandmark", "direct"]
 _KINDS = ("RD", "AD", "CD", "ED")
 Cohort = tuple[Tensor, Tensor, list[str]]  # features, severity, subjects
 
 
-def _cohorts(study: Study, methods: PlaneMethods) -> dict[str, Cohort]:
-    rows = defaultdict(list)
+def _cohorts(study: Study, planes: list[str]) -> dict[str, Cohort]:
+    # The rankers are fitted here, so no trained one of their kind is needed.
+    usual = replace(study.settings, analysis=study.settings.analysis.with_usual("ranker"))
+    methods, rows = PlaneMethods.of(replace(study, settings=usual), planes), defaultdict(list)
     for case in study.cases(unilateral=35, control=5):
         for name, result in methods(case).items() if case.truth.severity is not None else ():
             if (features := features_of(result)) is not None:
@@ -47,15 +49,29 @@ def _cohorts(study: Study, methods: PlaneMethods) -> dict[str, Cohort]:
 
 
 def _fitted(
-    kind: type[GridRanker], count: int, chosen: list[int] | None, features: Tensor, severity: Tensor
-) -> GridRanker:
-    (ranker := kind(count)).fit(features, severity, chosen)
+    make: Callable[..., Ranker], count: int, chosen: list[int] | None, features: Tensor, severity: Tensor
+) -> Ranker:
+    """Only a grid ranker selects features."""
+    torch.manual_seed(0)
+    if not isinstance(ranker := make(), Ranker):
+        raise UsageError(f"a {type(ranker).__name__} cannot be trained, since it is no facenet3d.stages.Ranker")
+    if isinstance(ranker, GridRanker):
+        ranker.feature_count = count
+        ranker.fit(features, severity, chosen)
+    else:
+        ranker.fit(features, severity)
     return ranker
 
 
 def _tables(study: Study, name: str, protocols: dict[str, tuple[str, int, bool]]) -> Iterator[Table]:
-    kinds = GRID_RANKERS | {f"{each}, scikit-learn": REGRESSORS[each] for each in study.baselines(list(REGRESSORS))}
-    cohorts = _cohorts(study, PlaneMethods.of(study, _PLANES))
+    settings = study.settings
+    variants = (
+        settings.analysis.choosing(ranker=each).variants["ranker"]
+        for each in study.with_chosen("ranker", settings.rankers)
+    )
+    kinds = {each.name: each.factory() for each in variants}
+    kinds |= {f"{each}, scikit-learn": REGRESSORS[each] for each in settings.baselines}
+    cohorts = _cohorts(study, study.with_chosen("midplane", settings.planes))
     for ending, (title, count, peeks) in protocols.items():
         tables = {
             each: Table(f"{name}{ending}_{each.__name__}", f"{title}: {each.__name__.capitalize()}, {FOLDS} folds")
@@ -81,7 +97,7 @@ def all_features(study: Study) -> Made:
 
 
 def selected_features(study: Study) -> Made:
-    count = study.config["selected_features"]
+    count = study.settings.selected_features
     protocols = {
         "": (f"Table 7.2, {count} features selected inside each fold", count, False),
         "_optimistic": (
@@ -129,9 +145,7 @@ def _on_the_face(template: Template, selections: list[list[int]]) -> Figure:
 
 
 def top_patches(study: Study) -> Made:
-    study.baselines([])
-    methods = PlaneMethods.of(study, [study.settings.method.midplane])
-    ((features, severity, subjects),) = _cohorts(study, methods).values()
+    ((features, severity, subjects),) = _cohorts(study, [study.settings.analysis.method.midplane]).values()
     selections = [best_first(features, standard_ranks(severity), count) for count in (5, 10)]
     table = Table(
         "figure_7_3_features",
@@ -144,4 +158,4 @@ def top_patches(study: Study) -> Made:
             "Spearman alone",
             correlation_estimate(spearman, features[:, feature], severity, subjects),
         )
-    return [table, ("figure_7_3", _on_the_face(next(iter(methods.pipelines.values())).bundle.template, selections))]
+    return [table, ("figure_7_3", _on_the_face(study.pipelines[0].bundle.template, selections))]

@@ -1,22 +1,19 @@
 """What every study of the thesis starts from."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from matplotlib.figure import Figure
 from numpy.random import Generator
 from tqdm import tqdm
 
-from facenet3d.errors import UsageError
-from facenet3d.evaluation.cases import Case, simulated_case
-from facenet3d.evaluation.labelled_folder import LabelledFolder
-from facenet3d.pipeline import Pipeline
-from facenet3d.settings import Settings
+from facenet3d.data.cases import Case, simulated_case
+from facenet3d.data.labelled_folder import LabelledFolder
+from facenet3d.evaluation.settings import EvaluationSettings
+from facenet3d.pipeline.pipeline import Pipeline
 from facenet3d.simulation.clefts import Cleft
 from facenet3d.simulation.scans import simulate_scan
-from facenet3d.simulation.subjects import Population, Subject, draw_cleft, generator
+from facenet3d.simulation.subjects import Subject, draw_cleft, generator
 from facenet3d.studies.estimates import Table
 
 Made = list[Table | tuple[str, Figure]]
@@ -48,26 +45,27 @@ _GROUPS: dict[str, Callable[[Generator], Subject]] = {
 
 @dataclass(frozen=True)
 class Study:
-    config: dict[str, Any]
-    settings: Settings
+    settings: EvaluationSettings
+    #: Those that it has asked for.
+    pipelines: list[Pipeline] = field(default_factory=list)
 
     def pipeline(self, **variants: str) -> Pipeline:
-        return Pipeline.of(replace(self.settings, method=replace(self.settings.method, **variants)))
+        self.pipelines.append(Pipeline.of(self.settings.analysis.choosing(**variants)))
+        return self.pipelines[-1]
 
-    def baselines(self, known: Sequence[str]) -> list[str]:
-        if not isinstance(wanted := self.config["baselines"], list) or set(wanted) - set(known):
-            raise UsageError(f"the baselines of this experiment are a list of: {', '.join(known) or 'none'}")
-        return wanted
+    def with_chosen(self, group: str, listed: Sequence[str]) -> list[str]:
+        """The experiment's variants, and the user's choice in that group."""
+        chosen = [self.settings.analysis.variants[group].name] * self.settings.call.has_changed(group)
+        return list(dict.fromkeys([*listed, *chosen]))
 
     def _simulated(self, make_up: dict[str, int]) -> Iterator[Case]:
-        config = self.config
-        heads = Population.of(config["population"], config["ict"]).ict_folder
-        scale = (config["scans"] or sum(make_up.values())) / sum(make_up.values())
+        settings, heads = self.settings, self.settings.simulated.ict_folder
+        scale = (settings.scans or sum(make_up.values())) / sum(make_up.values())
         for group, count in make_up.items():
             # A child has one stream of random numbers, and so one head, before and after repair.
             family = group.removesuffix("_repaired")
             for number in range(max(1, round(count * scale))):
-                rng = generator(config["split"], config["seed"], (list(_GROUPS).index(family) + 1) * 10**6 + number)
+                rng = generator(settings.split, settings.seed, (list(_GROUPS).index(family) + 1) * 10**6 + number)
                 case = simulated_case(
                     f"{group}_{number}", simulate_scan(rng, replace(_GROUPS[group](rng), ict_folder=heads))
                 )
@@ -75,6 +73,6 @@ class Study:
 
     def cases(self, **make_up: int) -> Iterator[Case]:
         """The labelled folder's; or so many of each group, in proportion if `scans` is set."""
-        folder = self.config["folder"]
-        cases = LabelledFolder(Path(folder), self.settings) if folder else self._simulated(make_up)
-        return iter(tqdm(cases, self.config["study"], unit="scan"))
+        folder, colour = self.settings.folder, any(each.stages.reading.colour for each in self.pipelines)
+        cases = LabelledFolder(folder, self.settings.analysis, colour) if folder else self._simulated(make_up)
+        return iter(tqdm(cases, self.settings.study, unit="scan"))

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import ParseError
 
 import numpy as np
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.landmarks import meshlab, morphometric, slicer, spreadsheets
 from facenet3d.formats.landmarks.names import Points, Specimen, usual_name
 from facenet3d.formats.tables import WORKBOOK_SUFFIXES, read_text

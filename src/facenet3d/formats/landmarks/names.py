@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facenet3d import anatomy
+from facenet3d.core import anatomy
 
 Points = dict[str, np.ndarray]
 _SIDES = {"r": "r", "right": "r", "rt": "r", "dx": "r", "l": "l", "left": "l", "lt": "l", "sin": "l"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from facenet3d.errors import UsageError
+from facenet3d.core.errors import UsageError
 from facenet3d.formats.landmarks.names import Specimen
 from facenet3d.formats.tables import as_records, folded, numbers, read_rows, rows_bytes, table_bytes
 

@@ -1,0 +1,1 @@
+# metrics.csv and curves.png alone.

@@ -1,0 +1,5 @@
+# null takes the value in each part's schedule.
+_target_: torch.optim.SGD
+lr: null
+weight_decay: null
+momentum: 0.9

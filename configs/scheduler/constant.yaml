@@ -1,0 +1,1 @@
+# The rate stays as it is.

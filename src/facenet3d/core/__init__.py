@@ -1,0 +1,1 @@
+"""What every layer shares: anatomy, units, errors, devices and the result record."""

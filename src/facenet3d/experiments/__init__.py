@@ -1,0 +1,1 @@
+"""Runs of `evaluate` and `train`, alone or as a sweep that ends in a table."""

@@ -1,0 +1,1 @@
+"""The stages in order, the checks behind `status`, and corrections."""

@@ -1,0 +1,1 @@
+"""Where Hydra stops: from configs and overrides to checked records and built objects."""
