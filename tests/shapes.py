@@ -63,8 +63,8 @@ def analyze(*words, out):
     return main(["analyze", *map(str, words), "--out", str(out)])
 
 
-def train(out, *overrides):
-    return main(["train", *overrides, f"out={out}", f"cache={out.parent / 'cache'}", "wandb=disabled", "device=cpu"])
+def train(out, *overrides, wandb="disabled"):
+    return main(["train", *overrides, f"out={out}", f"cache={out.parent / 'cache'}", f"wandb={wandb}", "device=cpu"])
 
 
 def compare(out, table, tmp_path):

@@ -14,7 +14,7 @@ from facenet3d.geometry.mesh import vertex_normals
 from facenet3d.geometry.transforms import Similarity, angle_deg, rotation_from_vector
 from facenet3d.simulation.range_image import grid_faces
 from facenet3d.stages.landmarks.apex import apex_x
-from facenet3d.stages.measures.asymmetry import measure_asymmetry
+from facenet3d.stages.measures.asymmetry import GridAsymmetry
 from facenet3d.stages.measures.catalogue import MEASURES, Face
 from facenet3d.stages.measures.grid import AXIS_Z
 from facenet3d.stages.measures.lip_gap import lip_gap
@@ -44,7 +44,7 @@ def cylinder(radius, columns=200):
 
 
 def asymmetry(mesh):
-    return measure_asymmetry(Surface(batch([mesh]), 40_000), STILL, AREA)
+    return GridAsymmetry()(Surface(batch([mesh]), 40_000), STILL, AREA)
 
 
 def test_a_symmetric_sheet_has_no_asymmetry():

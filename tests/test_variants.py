@@ -1,7 +1,6 @@
 """Every config of the thesis, from the shipped weights."""
 
 import shutil
-from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -14,13 +13,15 @@ from facenet3d.cli import main
 from facenet3d.formats.landmarks.spreadsheets import landmark_table_bytes
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.models.landmarker import Landmarker
+from facenet3d.settings.analysis import Method
+from facenet3d.settings.call import CONFIGS, choices_in, default_choice
 from facenet3d.stages.extraction import finding
 
-CONFIGS = files("facenet3d.configs")
 VARIANTS = [
-    f"{group}={path.name.removesuffix('.yaml')}"
-    for group in ("extraction", "regions", "landmarks", "midplane", "ranker", "preset")
-    for path in sorted((CONFIGS / group).iterdir())
+    f"{group}={name}"
+    for group in (*Method._fields, "preset")
+    for name in choices_in(CONFIGS, group)
+    if name != default_choice(group)
 ]
 
 
@@ -29,15 +30,24 @@ def angle_deg(plane, other):
 
 
 @pytest.mark.parametrize("override", VARIANTS)
-def test_every_variant_measures_a_cleft(infants, results, override):
-    (scan, truth), (group, name) = infants["left_cleft"], override.split("=")
+def test_every_variant_measures_a_unilateral_and_a_bilateral_cleft(infants, results, override):
+    truth, (group, name) = infants["left_cleft"][1], override.split("=")
     overrides = {group: name} | ({"extraction": "thesis"} if group == "regions" else {})
-    (result,) = Pipeline.load(device="cpu", **overrides)([Annotated(scan, truth.landmarks, truth.plane)])
+    cases = [
+        Annotated(scan, truth.landmarks, truth.plane)
+        for scan, truth in (infants["left_cleft"], infants["bilateral_cleft"])
+    ]
+    result, bilateral = Pipeline.load(device="cpu", **overrides)(cases)
     assert mean_distance(result.landmarks, truth.landmarks) < (5 if name == "geometric" else 2.5)
     assert angle_deg(result.plane, truth.plane) < (0.01 if name == "direct" else 5)
     assert result.measures["dp_mm"] < -1 and result.cleft_side == "left" and result.severity > 40
-    is_default = name in ("network", "robust", "monotone", "default")
-    assert (result.model_version == results["left_cleft"].model_version) == is_default
+    assert result.model_version != results["left_cleft"].model_version
+
+    truth = infants["bilateral_cleft"][1]
+    assert mean_distance(bilateral.landmarks, truth.landmarks) < (5 if name == "geometric" else 3.5)
+    assert angle_deg(bilateral.plane, truth.plane) < 5 and bilateral.measures["pd_mm"] < result.measures["pd_mm"]
+    # Without the landmark network only the nose tip tells of a cleft, and a bilateral one leaves it straight.
+    assert bilateral.cleft_type == ("undetermined" if group == "preset" else "bilateral")
 
 
 @pytest.mark.parametrize("midplane", ["mirror", "learning", "learning2011"])

@@ -22,7 +22,6 @@ from facenet3d.cohort.folder import OutputFolder
 from facenet3d.formats.ply import ply_bytes
 from facenet3d.formats.scans import scan_from_arrays
 from facenet3d.models import bundle
-from facenet3d.pipeline import checks
 from facenet3d.pipeline.corrections import Corrections, Remeasurer
 from facenet3d.review.open_scan import OpenScan, WholeScan
 from facenet3d.review.workspace import Workspace
@@ -147,7 +146,7 @@ def test_two_tabs_do_not_overwrite_each_other(tabs, out):
 def test_three_clicks_rescue_a_failed_scan(tabs, results, tmp_path, monkeypatch):
     face, at = results["left_cleft"].surfaces.face, results["left_cleft"].face_landmarks
     (scan := tmp_path / "lost.ply").write_bytes(ply_bytes(face.vertices, face.faces, ""))
-    monkeypatch.setattr(checks, "NO_FACE_SCORE", 99)
+    monkeypatch.setattr("facenet3d.stages.extraction.network.NO_FACE_SCORE", 99)
     out = tmp_path / "out"
     assert analyze(scan, out=out) == 1
     scan.unlink()

@@ -17,18 +17,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from facenet3d.core import anatomy
 from facenet3d.core.result import GRIDS
-from facenet3d.geometry.closest import Closest, Surface
+from facenet3d.geometry.closest import EXACT_CANDIDATES, Closest, TriangleSurface
 from facenet3d.geometry.curvature import curvatures
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take, vertex_areas, vertex_normals
-from facenet3d.geometry.sampling import SurfaceSample, sample_surface, steady_density
+from facenet3d.geometry.sampling import sample_triangles
 from facenet3d.geometry.topology import one_rings
 from facenet3d.geometry.transforms import Similarity
 from facenet3d.geometry.windows import tapered, window_sums
 from facenet3d.models.bundle import SHIPPED, Bundle
-from facenet3d.stages.faces import SURFACE_POINTS
 from facenet3d.stages.landmarks.pose import unit_face_from
 from facenet3d.stages.landmarks.protocol import markers_of
-from facenet3d.stages.measures.asymmetry import GridAsymmetry
+from facenet3d.stages.measures.asymmetry import COARSE_STRIDE, GridAsymmetry, WeightedPoints
 from facenet3d.stages.measures.catalogue import needed_landmarks
 from facenet3d.stages.measures.protocol import Asymmetry
 from facenet3d.stages.midplane.mirror import MirrorPlane
@@ -48,7 +47,9 @@ Named = Mapping[str, Any]
 _SPREAD = 0.015
 # Curvatures below this, for each mm, are as good as flat.
 _FLAT = 1e-3
-_SAMPLES_PER_TRIANGLE, _CANDIDATES = 6, 12
+# In square face widths: the area for each sample of the whole surface, and of nose and lip, as in the pipeline.
+_SURFACE_UNIT, _GRID_UNIT = 1.5e-4, 2e-5
+_MIRRORED_TRIANGLES = 4000
 
 
 @dataclass(frozen=True)
@@ -91,16 +92,14 @@ def soft_histograms(
 def closest_points(meshes: Any, points: Float[Tensor, "B M 3"]) -> Closest:
     """The closest place on each mesh's triangles to each of its points, with gradients to the points too.
 
-    The triangles of the 12 nearest of a dense sample are tried, which misses the best only among slivers.
+    It tries the triangles of the 12 nearest points of a dense sample, which misses the best only among slivers.
     """
     meshes = MeshBatch.of(meshes)
     if points.ndim != 3 or (len(points), points.shape[2]) != (meshes.size, 3):
         raise ValueError(f"the points must have the shape ({meshes.size}, M, 3), not {tuple(points.shape)}")
-    area, counts = meshes.areas().detach(), torch.bincount(meshes.face_owner, minlength=meshes.size)
-    # Half the samples go by area, and half to each triangle alike, however small it is.
-    density = 1 + take(sum_by(area, meshes.face_owner, meshes.size) / counts, meshes.face_owner) / area.clamp_min(1e-20)
-    surface = Surface(meshes, max(_SAMPLES_PER_TRIANGLE * int(counts.max()), _CANDIDATES), density)
-    found = surface.closest(points, _CANDIDATES)
+    area = sum_by(meshes.areas().detach(), meshes.face_owner, meshes.size)
+    unit_area = area / torch.bincount(meshes.face_owner, minlength=meshes.size) / EXACT_CANDIDATES * 2
+    found = TriangleSurface(meshes, unit_area.clamp_max(area / 100)).closest(points, EXACT_CANDIDATES)
     return replace(found, distances=(found.points - points).norm(dim=-1))  # whose gradient is finite at 0
 
 
@@ -114,8 +113,9 @@ def _like(values: Any, meshes: MeshBatch) -> Tensor:
     return torch.as_tensor(values, dtype=meshes.vertices.dtype, device=meshes.device)
 
 
-def _steady_surface(meshes: MeshBatch) -> Surface:
-    return Surface(meshes, SURFACE_POINTS, steady_density(meshes))
+def _surface(meshes: MeshBatch) -> TriangleSurface:
+    """Of faces that are about 1 wide."""
+    return TriangleSurface(meshes, meshes.vertices.new_full((meshes.size,), _SURFACE_UNIT))
 
 
 def _moved_plane(plane: Midplane, transform: Similarity) -> Midplane:
@@ -142,7 +142,7 @@ class _UnitFaces:
         points, self.spread = markers_of(self.template, dict(zip(names, given.unbind(1), strict=True)), _SPREAD)
         self.unit_from_mesh = unit_face_from(points, (self.spread == _SPREAD)[:, anatomy.STABLE])
         self.points = self.unit_from_mesh(points).where((self.spread == _SPREAD)[..., None], self.template.points)
-        self.surface = _steady_surface(self.unit_from_mesh.move(meshes))
+        self.surface = _surface(self.unit_from_mesh.move(meshes))
         if (self.surface.closest(self.points).normals[..., 2].mean(1) < 0).any():
             raise ValueError("the triangles face inward, or the landmarks' right and left are swapped")
 
@@ -178,17 +178,20 @@ def mirror_plane(meshes: Any, steps: int = MirrorPlane.steps) -> Midplane:
     squares = (meshes.vertices - take(centre, meshes.vertex_owner)).square().sum(1)
     radius = (sum_by(squares, meshes.vertex_owner, meshes.size) / counts).sqrt()
     unit_from_mesh = Similarity.looking_at(centre, _like(torch.eye(3), meshes).expand(meshes.size, 3, 3), radius)
-    surface = _steady_surface(unit_from_mesh.move(meshes))
-    plane = MirrorPlane(steps=steps).of_surface(surface, steady_density(surface.meshes))
+    surface, counts = _surface(unit_from_mesh.move(meshes)), torch.bincount(meshes.face_owner, minlength=meshes.size)
+    # Triangles by their number and not by their area, which would choose others as the vertices move.
+    shares = torch.arange(_MIRRORED_TRIANGLES, device=meshes.device).double() / _MIRRORED_TRIANGLES
+    corners = take(surface.meshes.corners(), (shares * counts[:, None]).long() + (counts.cumsum(0) - counts)[:, None])
+    area = area_vectors(corners).norm(dim=-1)
+    plane = MirrorPlane(steps=steps).of_points(corners.mean(2), area / area.mean(1, keepdim=True), surface)
     return _moved_plane(plane, unit_from_mesh.inverse())
 
 
-class _SteadyAsymmetry(GridAsymmetry):
-    def sample(self, meshes: MeshBatch) -> tuple[SurfaceSample, Float[Tensor, "B N"]]:
-        density = steady_density(meshes)
-        sample = sample_surface(meshes, self.points, density)
-        area = area_vectors(take(meshes.vertices, take(meshes.faces, sample.faces))).norm(dim=-1)
-        return sample, area / (area.detach() * take(density, sample.faces))
+class _SmoothAsymmetry(GridAsymmetry):
+    def samples(self, meshes: MeshBatch) -> tuple[WeightedPoints, WeightedPoints]:
+        unit_area = meshes.vertices.new_full((meshes.size,), _GRID_UNIT)
+        fine, coarse = (WeightedPoints.of(meshes, *sample_triangles(meshes, k * unit_area)) for k in (1, COARSE_STRIDE))
+        return fine, coarse
 
 
 def asymmetry(meshes: Any, landmarks: Named, plane: Midplane | tuple[Any, Any] | None = None) -> Asymmetry:
@@ -206,7 +209,7 @@ def asymmetry(meshes: Any, landmarks: Named, plane: Midplane | tuple[Any, Any] |
         moved = _moved_plane(Midplane(normal / length[:, None], offset / length), faces.unit_from_mesh)
         on_unit_face = Midplane.through(moved.normal * moved.offset[:, None], moved.normal)
     to_face, width = on_unit_face.face_frame(), 1 / faces.unit_from_mesh.scale
-    found = _SteadyAsymmetry()(faces.surface, to_face, to_face(faces.points))
+    found = _SmoothAsymmetry()(faces.surface, to_face, to_face(faces.points))
     units = torch.stack([width**power for power in GRIDS.values()], 1)[..., None, None]
     grid = (found.grid.nan_to_num() * units).where(found.grid.isfinite(), torch.nan)
     return Asymmetry(grid, found.pd * width, found.rd * width, found.ad_deg)

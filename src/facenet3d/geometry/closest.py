@@ -9,7 +9,10 @@ from torch.nn.functional import normalize
 
 from facenet3d.geometry.mesh import MeshBatch, area_vectors, gather_rows, take
 from facenet3d.geometry.neighbours import neighbour_search
-from facenet3d.geometry.sampling import sample_surface
+from facenet3d.geometry.sampling import sample_surface, sample_triangles
+
+#: The triangles of so many nearest samples of a `TriangleSurface` miss the closest one only among slivers.
+EXACT_CANDIDATES = 12
 
 
 def dot(a: Float[Tensor, "... 3"], b: Float[Tensor, "... 3"]) -> Float[Tensor, "..."]:
@@ -103,3 +106,18 @@ class Surface:
         sideways = in_plane - found.points
         gap = (vectors.norm(dim=-1) < 3 * area_per_sample) & (dot(sideways, sideways) < area_per_sample)
         return in_plane.where(gap[..., None], found.points)
+
+
+class TriangleSurface(Surface):
+    """With samples in every triangle, so that its answers are exact and do not jump when a vertex moves."""
+
+    def __init__(self, meshes: MeshBatch, unit_area: Float[Tensor, " B"]) -> None:
+        self.meshes, self.unit_area = meshes, unit_area
+        self.sample, _ = sample_triangles(meshes.with_vertices(meshes.vertices.detach()), unit_area)
+        self._search = neighbour_search(self.sample.points)
+
+    def area_per_sample(self, faces: Int[Tensor, "B M"]) -> Float[Tensor, "B M"]:
+        return self.unit_area[:, None].expand_as(faces)
+
+    def project(self, queries: Float[Tensor, "B M 3"], candidates: int) -> Float[Tensor, "B M 3"]:
+        return self.closest(queries, max(candidates, EXACT_CANDIDATES)).points

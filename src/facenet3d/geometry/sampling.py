@@ -6,7 +6,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from facenet3d.geometry.mesh import MeshBatch, sum_by, take
+from facenet3d.geometry.mesh import MeshBatch, area_vectors, sum_by, take
 
 # Areas are summed as integers, so that a mesh's points do not depend on its place in the batch.
 _TICKS_PER_MESH = 2**40
@@ -20,7 +20,7 @@ class SurfaceSample:
 
     points: Float[Tensor, "B N 3"]
     faces: Int[Tensor, "B N"]
-    barycentric: Float[Tensor, "N 3"]
+    barycentric: Float[Tensor, "*B N 3"]
     area: Float[Tensor, " B"]
 
     def interpolate(self, meshes: MeshBatch, values: Float[Tensor, "V C"]) -> Float[Tensor, "B N C"]:
@@ -29,9 +29,15 @@ class SurfaceSample:
 
 
 def _blend(values: Tensor, corners: Tensor, barycentric: Tensor) -> Tensor:
-    corners, shares = corners.movedim(-1, 0).contiguous(), barycentric.T.contiguous()[:, None]
+    corners, shares = corners.movedim(-1, 0).contiguous(), barycentric.movedim(-1, 0).contiguous()
+    shares = shares.view(3, -1, shares.shape[-1])
     blended = [take(channel, corners).mul_(shares) for channel in values.T.contiguous()]
     return torch.stack([a + b + c for a, b, c in blended], -1)
+
+
+def _even_barycentric(steps: Float[Tensor, "..."]) -> Float[Tensor, "... 3"]:
+    u, v = (steps / _PLASTIC + 0.5).frac().sqrt(), (steps / _PLASTIC**2 + 0.5).frac()
+    return torch.stack([1 - u, u * (1 - v), u * v]).movedim(0, -1)
 
 
 def sample_surface(
@@ -52,16 +58,26 @@ def sample_surface(
     )[:, None]
     faces = torch.searchsorted(ticks.cumsum(0), wanted, right=True).clamp_max(len(ticks) - 1)
 
-    u, v = (steps / _PLASTIC + 0.5).frac().sqrt(), (steps / _PLASTIC**2 + 0.5).frac()
-    barycentric = torch.stack([1 - u, u * (1 - v), u * v]).to(meshes.vertices.dtype).T
+    barycentric = _even_barycentric(steps).to(meshes.vertices.dtype)
     points = _blend(meshes.vertices, take(meshes.faces, faces), barycentric)
     return SurfaceSample(points, faces, barycentric, area.to(points.dtype))
 
 
-def steady_density(meshes: MeshBatch) -> Float[Tensor, " F"]:
-    """A density under which the points keep to their triangles while the vertices move a little.
+def sample_triangles(meshes: MeshBatch, unit_area: Float[Tensor, " B"]) -> tuple[SurfaceSample, Float[Tensor, "B N"]]:
+    """In each triangle a point for each `unit_area`, and at least one; with the area that each point stands for.
 
-    It rounds each area to a power of two. What is measured on such points changes smoothly with the vertices.
+    A triangle's points do not depend on the other triangles, so their weighted means change smoothly with the vertices.
+    A shorter sample is filled up with far, lone points of no area.
     """
-    area = meshes.areas().detach().clamp_min(1e-30)
-    return area.log2().round().exp2() / area
+    counts = (meshes.areas().detach() / take(unit_area, meshes.face_owner)).round().clamp_min(1).long()
+    totals, ends = sum_by(counts, meshes.face_owner, meshes.size), counts.cumsum(0)
+    place = torch.arange(int(totals.max()), device=meshes.device)
+    is_real = place < totals[:, None]
+    number = place * is_real + (totals.cumsum(0) - totals)[:, None]
+    faces = torch.searchsorted(ends, number, right=True)
+    barycentric = _even_barycentric((number - take(ends - counts, faces)).double()).to(meshes.vertices.dtype)
+    corners = take(meshes.vertices, take(meshes.faces, faces))
+    points = (corners * barycentric[..., None]).sum(2)
+    points = points + (~is_real * (1e4 + place) * unit_area[:, None].sqrt() * 100)[..., None]
+    area = area_vectors(corners).norm(dim=-1) / take(counts, faces) * is_real
+    return SurfaceSample(points, faces, barycentric, area.sum(1)), area

@@ -114,7 +114,7 @@ class Fitting:
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
         with ExitStack() as stack, warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", "Checkpoint directory .* exists|Be aware that when using `ckpt_path`")
+            warnings.filterwarnings("ignore", "Checkpoint directory .* exists|Be aware that|.*LeafSpec")
             tracker = settings.logger and targets.build(
                 settings.logger, "logger", name=self.name, save_dir=settings.out
             )

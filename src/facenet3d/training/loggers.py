@@ -42,7 +42,7 @@ class _NamedLogger(Logger):
 
 
 class MetricsTable(_NamedLogger):
-    """Keeps `metrics.csv` and `curves.png` of all the networks in `out`. Unlike CSVLogger, it goes on after a resume."""
+    """Keeps `metrics.csv` and `curves.png` of all the networks in `out`. Unlike CSVLogger, it can resume."""
 
     def __init__(self, out: Path, name: str) -> None:
         super().__init__(name)

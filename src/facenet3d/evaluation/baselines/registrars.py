@@ -24,7 +24,8 @@ class TrimeshMirrorPlane(MirrorPlane):
 
     steps: Count = 100
 
-    def register(self, points: Tensor, surface: Surface) -> Tensor:
+    def register(self, points: Tensor, weights: Tensor, surface: Surface) -> Tensor:
+        """It has no weights, and the stage's even sample needs none."""
         moved = [
             trimesh.registration.icp(
                 each, target, max_iterations=self.steps, threshold=1e-8, reflection=False, scale=False

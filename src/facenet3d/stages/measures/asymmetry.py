@@ -1,7 +1,7 @@
 """The asymmetry measures of thesis chapters 7 and 8, on an even sample of the scan itself."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import torch
 from jaxtyping import Float
@@ -19,9 +19,21 @@ from facenet3d.stages.measures.grid import Area, angle_difference_deg, differenc
 from facenet3d.stages.measures.protocol import Asymmetry
 
 # Curvature, creases and PD use every seventh point: about 1.1 mm apart on an adult and 0.7 on an infant.
-_COARSE_STRIDE, _CURVATURE_NEIGHBOURS, _CREASE_NEIGHBOURS = 7, 10, 5
+COARSE_STRIDE = 7
+_CURVATURE_NEIGHBOURS, _CREASE_NEIGHBOURS = 10, 5
 # The sample covers this much more than the two areas, so that no triangle at their edge is missed.
 _MARGIN = 0.06
+
+
+class WeightedPoints(NamedTuple):
+    points: Float[Tensor, "B N 3"]
+    normals: Float[Tensor, "B N 3"]
+    area: Float[Tensor, "B N"]  # that each stands for, in any unit
+
+    @classmethod
+    def of(cls, meshes: MeshBatch, sample: SurfaceSample, area: Float[Tensor, "B N"]) -> "WeightedPoints":
+        normals = sample.interpolate(meshes, vertex_normals(meshes.vertices, meshes.faces))
+        return cls(sample.points, normalize(normals, dim=-1), area)
 
 
 def _central(meshes: MeshBatch, areas: tuple[Area, ...]) -> MeshBatch:
@@ -44,19 +56,16 @@ class GridAsymmetry:
     #: Eq. 7.4's threshold.
     sharp_edge_deg: Positive = 30.0
 
-    def sample(self, meshes: MeshBatch) -> tuple[SurfaceSample, Float[Tensor, "B N"]]:
-        """With the area that each point stands for, in any unit."""
+    def samples(self, meshes: MeshBatch) -> tuple[WeightedPoints, WeightedPoints]:
+        """A fine one, and a coarse one."""
         sample = sample_surface(meshes, self.points)
-        return sample, torch.ones_like(sample.points[..., 0])
+        fine = WeightedPoints.of(meshes, sample, torch.ones_like(sample.points[..., 0]))
+        return fine, WeightedPoints(*(each[:, ::COARSE_STRIDE].contiguous() for each in fine))
 
     def __call__(self, surface: Surface, face_from_unit: Similarity, landmarks: Float[Tensor, "B K 3"]) -> Asymmetry:
         inner, outer = Area.nose_and_upper_lip(landmarks), Area.bridge_to_mouth(landmarks)
         meshes = _central(face_from_unit.move(surface.meshes), (inner, outer))
-        sample, area = self.sample(meshes)
-        points = sample.points
-        normals = normalize(sample.interpolate(meshes, vertex_normals(meshes.vertices, meshes.faces)), dim=-1)
-
-        few, few_normals, few_area = (each[:, ::_COARSE_STRIDE].contiguous() for each in (points, normals, area))
+        (points, normals, area), (few, few_normals, few_area) = self.samples(meshes)
         neighbours = neighbour_search(few)(few, _CURVATURE_NEIGHBOURS)
         sharp = sharpest_turn_deg(few_normals, neighbours[..., :_CREASE_NEIGHBOURS]) > self.sharp_edge_deg
         grid = [

@@ -24,16 +24,21 @@ class MirrorPlane:
     points: Annotated[int, Range("a whole number from 6", lambda count: count >= 6)] = 2000
     steps: Count = 20
 
-    def register(self, points: Float[Tensor, "B N 3"], surface: Surface) -> Float[Tensor, "B N 3"]:
-        return rigid_icp(points, surface, self.steps)
+    def register(self, points: Float[Tensor, "B N 3"], weights: Tensor, surface: Surface) -> Float[Tensor, "B N 3"]:
+        return rigid_icp(points, surface, self.steps, weights)
 
-    def of_surface(self, surface: Surface, density: Tensor | None = None) -> Midplane:
-        points = sample_surface(surface.meshes, self.points, density).points
-        centre = points.mean(1, keepdim=True)
-        middles = ((points + self.register(mirror(points - centre) + centre, surface)) / 2).double()
-        spread = middles - middles.mean(1, keepdim=True)
-        normal = torch.linalg.eigh(spread.mT @ spread).eigenvectors[..., 0]
-        return Midplane.through(middles.mean(1).to(points.dtype), normal.to(points.dtype))
+    def of_points(self, points: Float[Tensor, "B N 3"], weights: Float[Tensor, "B N"], surface: Surface) -> Midplane:
+        """The `weights` of the surface's points have a mean of 1."""
+        centre = (points * weights[..., None]).mean(1, keepdim=True)
+        middles = ((points + self.register(mirror(points - centre) + centre, weights, surface)) / 2).double()
+        middle = (middles * weights[..., None]).mean(1)
+        spread = middles - middle[:, None]
+        normal = torch.linalg.eigh((spread * weights[..., None]).mT @ spread).eigenvectors[..., 0]
+        return Midplane.through(middle.to(points.dtype), normal.to(points.dtype))
+
+    def of_surface(self, surface: Surface) -> Midplane:
+        points = sample_surface(surface.meshes, self.points).points
+        return self.of_points(points, torch.ones_like(points[..., 0]), surface)
 
     def __call__(self, faces: LocatedFaces, models: Models) -> Midplane:
         return self.of_surface(faces.surface)

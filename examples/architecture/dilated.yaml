@@ -1,0 +1,2 @@
+_target_: own_network.DilatedLandmarker
+width: 32

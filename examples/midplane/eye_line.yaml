@@ -1,0 +1,2 @@
+_target_: own_plane.EyeLinePlane
+nasion_weight: 0.5

@@ -1,0 +1,1 @@
+_target_: own_ranker.ThreeFeatures
