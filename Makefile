@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark gpu-check
+.PHONY: demo test lint api benchmark gpu-check
 
 demo: .venv/installed
 	$(BIN)/facenet3d demo --out demo
@@ -14,6 +14,9 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+api: .venv/installed
+	$(BIN)/python docs/make_api.py
 
 benchmark: .venv/installed
 	$(BIN)/pip install --quiet -e ".[meshmonk]"

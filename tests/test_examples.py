@@ -49,3 +49,8 @@ def test_gradient_descent_makes_a_face_symmetric(numbers_of, infant_folder, resu
 def test_a_plain_loop_learns(numbers_of):
     first, _, last = numbers_of("plain_loop")
     assert last < 0.8 * first
+
+
+def test_the_api_reference_is_what_the_docstrings_say():
+    script = runpy.run_path(str(EXAMPLES.with_name("docs") / "make_api.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"](), "run make api"

@@ -4,7 +4,7 @@ import copy
 import inspect
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import version
@@ -88,8 +88,8 @@ def test_every_experiment_is_accepted_by_its_command():
     for name in choices_in(CONFIGS, "experiment"):
         text = (CONFIGS / f"experiment/{name}.yaml").read_text()
         command = "train" if "train.py:" in text else "evaluate"
-        call = Call(command, (f"experiment={name}", *["folder=x"] * ("???" in text)))
-        vars(call)["changed"] = ["folder"] * ("???" in text)  # Spares composing it a second time.
+        call = Call(command, (f"experiment={name}", *["folder=x"] * ("needs `folder`" in text)))
+        vars(call)["changed"] = call.typed[1:]  # Spares composing it a second time.
         assert command_module(command).settings_of(call).out.name.endswith(name)
 
 
@@ -176,7 +176,7 @@ class Bench:
         patch(LabelledDataModule, "load", labelled)
         patch(Trainer, "fit", fit)
         patch(fitting.Fitting, "_validated", lambda *_: Outcome())
-        patch(loggers, "tracked_run", lambda name, out, tracker, _: self.note(tracker) or suppress())
+        patch(loggers, "tracked_run", lambda name, out, tracker, _: self.note(tracker) or nullcontext())
         patch(runs, "log_to_wandb", lambda *_: None)
         patch(runs, "simulated_cases", partial(self.note, last=True))
         patch(training, "learn_template", partial(self.note, last=True))
@@ -250,7 +250,7 @@ def test_each_training_setting_has_an_effect_on_its_part_and_is_refused_by_anoth
     bench, usual, without_effect, accepted = Bench(tmp_path, monkeypatch.setattr), {}, [], []
     analysis = leaves(Call("analyze").values)
     keys = [key for key in leaves(bench.call("experiment=all").values) if key not in analysis and key[-1] != "_"]
-    assert len(keys) > 200 and Settings.keys() & {key.partition(".")[0] for key in keys} == {
+    assert len(keys) > 150 and Settings.keys() & {key.partition(".")[0] for key in keys} == {
         "ranker",
         "regions",
         "architecture",

@@ -36,8 +36,9 @@ def test_a_stopped_run_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys
     batches, batch = [], FinderBatches.draw
 
     def failing(*arguments):
-        batches.extend([1] * (arguments[-1] == 8))  # Not the validation's.
-        if len(batches) == 4:
+        is_training = arguments[-1] == 8
+        batches.extend([1] * is_training)
+        if is_training and len(batches) == 4:
             raise RuntimeError("power cut")
         return batch(*arguments)
 

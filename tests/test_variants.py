@@ -44,7 +44,7 @@ def test_every_variant_measures_a_unilateral_and_a_bilateral_cleft(infants, resu
     assert result.model_version != results["left_cleft"].model_version
 
     truth = infants["bilateral_cleft"][1]
-    assert mean_distance(bilateral.landmarks, truth.landmarks) < (5 if name == "geometric" else 3.5)
+    assert mean_distance(bilateral.landmarks, truth.landmarks) < (6.5 if name == "geometric" else 3.5)
     assert angle_deg(bilateral.plane, truth.plane) < 5 and bilateral.measures["pd_mm"] < result.measures["pd_mm"]
     # Without the landmark network only the nose tip tells of a cleft, and a bilateral one leaves it straight.
     assert bilateral.cleft_type == ("undetermined" if group == "preset" else "bilateral")

@@ -1,4 +1,4 @@
 # @package _global_
 # evaluate.py: a labelled folder.
 study: accuracy
-folder: ???
+scans: null  # so that it needs `folder`

@@ -1,4 +1,4 @@
 # @package _global_
 # evaluate.py: ICC and Bland-Altman plots against the manual landmarks in `folder`.
 study: agreement
-folder: ???
+scans: null  # so that it needs `folder`

@@ -107,7 +107,7 @@ def with_last_model(folder: OutputFolder, overrides: Sequence[str]) -> list[str]
     if "model" in named or not (last := last_model(folder)):
         return list(overrides)
     place, choices = last
-    named |= {"ranker"} if "preset" in named else set()
+    named |= choices.keys() if "preset" in named else set()
     more = [f"model={place}", *(f"{group}={name}" for group, name in choices.items() if group not in named)]
     print(
         f"Going on with the last run's model, {' '.join(more)}. For the shipped one, add model=null.", file=sys.stderr

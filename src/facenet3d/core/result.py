@@ -60,7 +60,8 @@ class CleftFinding:
 class Result(CleftFinding):
     """Landmarks and plane are in the scan's own frame and units. What could not be measured is None."""
 
-    status: str  # ok, review or failed
+    #: ok, review or failed.
+    status: str
     reason: str
     model_version: str
     measures: dict[str, float | None]
@@ -70,7 +71,8 @@ class Result(CleftFinding):
     mm_per_unit: float | None = None
     landmarks: dict[str, np.ndarray | None] = field(default_factory=dict)
     uncertainty_mm: dict[str, float | None] = field(default_factory=dict)
-    states: dict[str, str] = field(default_factory=dict)  # measured, inferred, corrected or absent
+    #: measured, inferred, corrected or absent.
+    states: dict[str, str] = field(default_factory=dict)
     plane: Plane | None = None
     #: rd_mm, ad_deg, cd_per_mm2 and ed: rows from the top, columns from the plane; NaN in an empty patch.
     grid: dict[str, np.ndarray] = field(default_factory=dict)
@@ -78,13 +80,15 @@ class Result(CleftFinding):
     cleft_side: str | None = None
     severity: float | None = None
     severity_source: str | None = None
-    face_from_scan: np.ndarray | None = None  # 4 by 4
+    #: 4 by 4.
+    face_from_scan: np.ndarray | None = None
     surfaces: Surfaces | None = field(default=None, repr=False)
     #: The numbers behind `status`.
     quality: dict[str, float] = field(default_factory=dict)
     repairs: dict[str, float] = field(default_factory=dict)
     space: str = "LPS"
-    face_width: float | None = None  # in the unit of the face frame
+    #: In the unit of the face frame.
+    face_width: float | None = None
     template_version: int | str | None = None
     #: The ranker's features beyond the grid.
     rank_summary: np.ndarray | None = field(default=None, repr=False)

@@ -7,6 +7,7 @@ _MODULES = {
     "LabelledDataModule": "labelled",
     "ScanDataModule": "modules",
     "ScanExamples": "modules",
+    "Batches": "modules",
     "LandmarkBatches": "landmark_batches",
     "FinderBatches": "finder_batches",
     "ScreenshotBatches": "screenshot_batches",

@@ -72,6 +72,7 @@ class ScanDataModule(LightningDataModule):
     Trainer, each pass over a training loader is the next epoch. Several processes each get a share of `batch_size`.
     """
 
+    #: After `setup()`, like the next.
     train_set: ScanExamples
     validation_set: ScanExamples
     #: Whether pictures of its validation scans show nobody, and so may go to a tracker.

@@ -92,7 +92,7 @@ def settings_of(call: Call) -> EvaluationSettings:
     elif study := _STUDIES.get(settings.study):
         used |= {*study.keys, *(["seed"] * bool(settings.poses) if settings.folder else ["population"])}
         if not (settings.folder or settings.scans):
-            raise UsageError("scans must be a whole number above 0")
+            raise UsageError("this experiment needs folder=DIR, with labelled scans")
     else:
         raise UsageError(f"study must be one of {', '.join([*_STUDIES, *THESIS_STUDIES])}")
     call.refuse_unused(

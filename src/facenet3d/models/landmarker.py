@@ -25,13 +25,19 @@ _OFFSET_UNIT, _SIGMA_UNIT = 0.05, 0.03
 class ViewPrediction:
     """What one view shows, in its coordinates."""
 
+    #: In the order of `anatomy.POINTS`.
     points: Float[Tensor, "B K 3"]
-    sigma: Float[Tensor, "B K 2"]  # expected error across the picture, and in depth
-    on_scan: Float[Tensor, "B K"]  # logits, like the next and the last two
-    cleft: Float[Tensor, "B 2"]  # right, left
-    cleft_extent: Float[Tensor, "B 2"]  # the visible severity of each side
+    #: The expected error across the picture, and in depth.
+    sigma: Float[Tensor, "B K 2"]
+    #: Logits, like the next and the last two.
+    on_scan: Float[Tensor, "B K"]
+    #: Right and left.
+    cleft: Float[Tensor, "B 2"]
+    #: The visible severity of each side.
+    cleft_extent: Float[Tensor, "B 2"]
     heat: Float[Tensor, "B K N"]
-    head: Float[Tensor, "B h w"]  # head against clothes and hands
+    #: Head against clothes and hands.
+    head: Float[Tensor, "B h w"]
 
 
 torch.export.register_dataclass(ViewPrediction, serialized_type_name="facenet3d.ViewPrediction")
@@ -64,7 +70,7 @@ class Landmarker(nn.Module):
             count = len(anatomy.POINTS)
             heat = maps[:, :count].flatten(2)
             cell_depth = avg_pool2d(depth, HEAT_STRIDE) / avg_pool2d(mask, HEAT_STRIDE).clamp_min(1e-3)
-            centres = pixel_centres(maps.shape[-1], depth.device).expand(len(depth), -1, -1, -1)
+            centres = pixel_centres(maps.shape[-1], depth.device).expand(depth.shape[0], -1, -1, -1)
             cells = torch.cat([centres, cell_depth[..., None]], -1).flatten(1, 2)
             weights = heat.softmax(-1)
             pooled = weights @ features.float().flatten(2).mT

@@ -62,7 +62,8 @@ def _trained(variant: Variant, folder: Path, part: str) -> nn.Module:
         )
     variant.refuse_other_sizes(bundles.part_sizes(folder, part))
     try:
-        return load_network(folder, part, variant.factory())
+        # A part without sizes of its own has the usual ones.
+        return load_network(folder, part, replace(variant, config={**variant.config, **variant.usual_config}).factory())
     except (RuntimeError, TypeError) as error:
         raise UsageError(
             f"the bundle's {part} was not trained as {variant.group}={variant.name}: name the model= that was"

@@ -77,11 +77,13 @@ class Pipeline:
         return pipeline
 
     def checked(self) -> "Pipeline":
-        """Refuses a region detector that was chosen in vain."""
+        """Refuses a region detector or an architecture that was chosen in vain."""
         regions = self.settings.variants["regions"]
         is_used = self.stages.models.regions or part_of(regions, None) in self.stages.parts
         if (regions.overridden or not regions.is_default) and not is_used:
             raise UsageError("regions would have no effect: only extraction=thesis and midplane=learning use it")
+        if "architecture" in self.settings.variants and not self.stages.predictor:
+            raise UsageError("architecture would have no effect: this method does without the landmark network")
         return self
 
     @property

@@ -3,6 +3,7 @@
 A stage takes and gives batched tensors, which stay on their device.
 """
 
+from facenet3d.geometry.closest import Surface
 from facenet3d.stages.extraction.cropping import Crop
 from facenet3d.stages.extraction.network import NetworkExtraction
 from facenet3d.stages.extraction.protocol import ExtractionMethod, FoundFaces
@@ -12,6 +13,7 @@ from facenet3d.stages.inputs import Known, ScanBatch
 from facenet3d.stages.landmarks.deformable import DeformableLandmarks
 from facenet3d.stages.landmarks.geometric import GeometricLandmarks
 from facenet3d.stages.landmarks.network import NetworkLandmarks
+from facenet3d.stages.landmarks.prediction import Predictor
 from facenet3d.stages.landmarks.protocol import LandmarkMethod, Placement, carried_over
 from facenet3d.stages.landmarks.records import Landmarks
 from facenet3d.stages.measures.asymmetry import GridAsymmetry
@@ -44,9 +46,9 @@ __all__ = [  # noqa: RUF022 (The reference lists them in this order.)
     "ExtractionMethod", "ScanBatch", "Known", "FoundFaces", "Crop", "NetworkExtraction", "ThesisExtraction",
     "RegionDetector", "HistogramDetector", "HammingDetector",
     "LandmarkMethod", "CroppedFaces", "Placement", "Landmarks", "carried_over",
-    "NetworkLandmarks", "GeometricLandmarks", "DeformableLandmarks",
+    "Predictor", "NetworkLandmarks", "GeometricLandmarks", "DeformableLandmarks",
     "RegistrationMethod", "Registration", "AllenRegistration", "Level",
-    "PlaneMethod", "LocatedFaces", "Midplane", "RobustPlane", "MirrorPlane", "LandmarkPlane", "ManualLandmarkPlane",
+    "PlaneMethod", "LocatedFaces", "Surface", "Midplane", "RobustPlane", "MirrorPlane", "LandmarkPlane", "ManualLandmarkPlane",
     "DirectPlane", "LearningPlane", "Learning2011Plane",
     "AsymmetryMethod", "Asymmetry", "GridAsymmetry",
     "SeverityRanker", "Ranker", "SUMMARY_FEATURES", "feature", "features_of",

@@ -42,6 +42,7 @@ class Models:
 
     #: With the template.
     bundle: Bundle
+    #: By the name of their part.
     networks: Mapping[str, Any]
     registration: "RegistrationMethod"
     #: If a stage has asked for it.

@@ -36,8 +36,10 @@ LARGE_PIECE_AREA, _SURE_VOTE = 0.4, 5.0
 class Crop:
     """The faces without clothes and hands."""
 
-    meshes: MeshBatch  # facing outward
-    turned_share: Float[Tensor, " B"]  # of the area, whose triangles faced inward
+    #: Their triangles face outward.
+    meshes: MeshBatch
+    #: Of the area, whose triangles faced inward.
+    turned_share: Float[Tensor, " B"]
 
 
 def inside_box(meshes: MeshBatch, chin_height: Float[Tensor, " B"]) -> Bool[Tensor, " V"]:

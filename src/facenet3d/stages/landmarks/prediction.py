@@ -96,7 +96,7 @@ def _fuse(
 
 @dataclass(frozen=True)
 class Predictor:
-    """How the landmark network is asked."""
+    """How the landmark network is asked. The views are whole_face, right_side, left_side, close_up and from_below."""
 
     #: The views that have a say in the landmarks. The others are still looked at, for the crop and the checks.
     views: _ViewNames = tuple(view.name for view in VIEWS)

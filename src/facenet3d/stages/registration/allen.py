@@ -41,8 +41,11 @@ _MID_FACE = 0.3
 
 @dataclass(frozen=True)
 class Level:
+    """Of Allen's registration."""
+
     stiffness: Positive
-    tolerance: Positive  # how far a match may be off
+    #: How far a match may be off, in face widths.
+    tolerance: Positive
     steps: Whole
 
 
