@@ -11,6 +11,20 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = ("facenet3d", *(f"facenet3d.{name}" for name in ("ops", "stages", "models", "data", "training")))
 
 
+#: These have a docstring, and yet are not for users.
+_INTERNAL = {
+    "Pipeline": {"settings", "stages", "backend", "sizer", "clock", "checked", "identity_key", "computing"},
+    "MeshBatch": {"corner_rows", "area_rows", "all_corners", "select"},
+    "Known": {"of"},
+    "DeformableLandmarks": {"start"},
+    "GridAsymmetry": {"samples"},
+    "MirrorPlane": {"of_points"},
+    "LandmarkPlane": {"of_points"},
+    "MonotoneRankNet": {"prepare", "load_state_dict", "typical"},
+    "LinearRegression": {"learn"},
+}
+
+
 class _Plain(ast.NodeTransformer):
     """`Float[Tensor, "B 3"]` becomes `Tensor[B 3]`, and a type with a range the type alone."""
 
@@ -34,6 +48,10 @@ def _signature(name: str, function: ast.FunctionDef) -> str:
 def _members(definition: ast.ClassDef, lines: list[str]) -> Iterator[str]:
     """Its fields, with the `#:` comments above them, and its documented methods."""
     for node in definition.body:
+        if (getattr(node, "name", None) or getattr(getattr(node, "target", None), "id", "")) in _INTERNAL.get(
+            definition.name, ()
+        ):
+            continue
         if isinstance(node, ast.AnnAssign):
             above = lines[node.lineno - 2].strip()
             default = f" = {_text(node.value)}" if node.value and "field(" not in _text(node.value) else ""

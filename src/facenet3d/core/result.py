@@ -65,7 +65,7 @@ class Result(CleftFinding):
     reason: str
     model_version: str
     measures: dict[str, float | None]
-    #: For each measure with a value, and for severity: the range that holds the truth 9 times in 10.
+    #: For each calibrated measure with a value, and for severity: the range that holds the truth 9 times in 10.
     intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
     sha256: str | None = None
     mm_per_unit: float | None = None
