@@ -120,7 +120,7 @@ def test_the_mirror_plane_is_found_despite_a_lump(turn):
         MirrorPoints(some, normals, torch.ones(some.shape[:2])),
         MirrorPoints(pair, pair.flip(1), torch.ones(1, 2)),
     )
-    plane, _ = refine_by_mirroring(Surface(meshes, 40_000), skin, landmarks, (0.08, 0.05, 0.03, 0.02, 0.02))
+    plane = refine_by_mirroring(Surface(meshes, 40_000), skin, landmarks, (0.08, 0.05, 0.03, 0.02, 0.02))
     assert angle_deg(plane.normal, pose.rotation[..., 0]) < 0.1
     assert plane.face_frame()(pose(tensor([[[0, 0, 0]]])))[..., 0].abs() < 0.001
 

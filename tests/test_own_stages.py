@@ -4,6 +4,7 @@ import ast
 import json
 import shutil
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ import facenet3d
 from facenet3d import Pipeline, UsageError, stages
 from facenet3d.cli import main
 from facenet3d.cohort.folder import OutputFolder
+from facenet3d.core.fingerprints import code_digest
 from facenet3d.review.workspace import Workspace
 from facenet3d.settings.analysis import GROUPS
 from facenet3d.settings.call import CONFIGS, choices_in
@@ -44,9 +46,8 @@ class EyesAndMouth:
     needs = stages.Needs(labels=lambda known: None if known.landmarks.isfinite().any() else "it has no labels")
 
     def __call__(self, faces, models):
-        known = faces.known.landmarks
         names = ("en_r", "en_l", "ex_r", "ex_l", "prn", "ch_r", "ch_l")
-        return stages.carried_over(faces, models, {n: known[:, facenet3d.core.anatomy.index(n)] for n in names}, 0.02)
+        return stages.carried_over(faces, models, {n: faces.known[n] for n in names}, 0.02)
 
 
 class ByTip:
@@ -116,6 +117,17 @@ def test_a_ranker_from_a_config_folder_is_trained_and_its_results_ask_for_that_f
     Workspace(out, EXAMPLES)
     after = cohort(out)["left_cleft"]
     assert after["status"] == "ok" and after["severity"] not in ("", before["severity"])
+
+
+def test_an_edit_to_a_package_beside_ones_stage_changes_its_digest(tmp_path, monkeypatch):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab/__init__.py").write_text("from .sizes import WIDTH")
+    (tmp_path / "lab/sizes.py").write_text("WIDTH = 1")
+    (tmp_path / "stage_beside_a_package.py").write_text("from lab import WIDTH")
+    monkeypatch.syspath_prepend(tmp_path)
+    before = code_digest(name := import_module("stage_beside_a_package").__name__)
+    (tmp_path / "lab/sizes.py").write_text("WIDTH = 2")
+    assert code_digest(name) != before
 
 
 def test_a_stored_result_cannot_name_code(out, tmp_path):

@@ -57,7 +57,7 @@ def test_training_stays_offline_and_its_wandb_runs_name_nothing(watched, infants
     sent = b"".join(
         path.read_bytes() for run in runs for path in [*run.glob("*.wandb"), *run.glob("files/**/*")] if path.is_file()
     )
-    assert b"validation/view_3_mm" in sent and b"loss/position" in sent
+    assert b"validation/close_up_error_mm" in sent and b"train_loss/landmark_position" in sent
     secrets = ["patient_smith", watched.folder.name, str(ROOT), sys.prefix, "train.py"]
     secrets += [host] if len(host := socket.gethostname()) > 5 else []  # A short name occurs by chance.
     assert [secret for secret in secrets if secret.encode() in sent] == []

@@ -19,6 +19,7 @@ from facenet3d.core.fingerprints import fingerprint
 from facenet3d.data.examples import network_example
 from facenet3d.data.labelled import LabelledDataModule
 from facenet3d.data.ranking_batches import ranking_example
+from facenet3d.data.region_samples import component_example
 from facenet3d.data.shards import Shards
 from facenet3d.evaluation.outcome import Outcome
 from facenet3d.experiments.runs import command_module
@@ -152,6 +153,9 @@ class Bench:
             self.note(wanted.key, wanted.scans, wanted.folder, workers)
             kind = getattr(wanted.example, "func", wanted.example)
             if kind not in shards:
+                if kind is component_example:  # An untrained detector finds none.
+                    trained = Pipeline.load(midplane="learning").stages.models.regions
+                    wanted = replace(wanted, example=partial(kind, trained))
                 shards[kind] = load(replace(wanted, scans=3, folder=folder), 0)
             return shards[kind]
 

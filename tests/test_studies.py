@@ -159,7 +159,7 @@ def test_vertices_off_the_real_surface_have_no_say():
 
 def test_measuring_again_changes_only_what_a_correction_touches(pipeline, results):
     result = results["left_cleft"]
-    again = Remeasurer(result, pipeline.bundle)
+    again = Remeasurer(result, pipeline.stages)
     same = again(Corrections())
     assert same.measures == pytest.approx(result.measures, rel=2e-3, abs=2e-3) and same.severity == pytest.approx(
         result.severity, abs=0.1

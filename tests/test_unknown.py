@@ -34,7 +34,7 @@ def test_a_method_that_cannot_tell_a_cleft_gives_it_no_width(infants):
 
 
 def test_a_newly_named_cleft_has_no_width_until_its_lateral_peak_is_placed(pipeline, results):
-    again, named = Remeasurer(results["control"], pipeline.bundle), ("unilateral", "left")
+    again, named = Remeasurer(results["control"], pipeline.stages), ("unilateral", "left")
     assert (
         has_no_cleft_measure(found := again(Corrections(cleft=named))) and found.severity > results["control"].severity
     )
@@ -42,7 +42,7 @@ def test_a_newly_named_cleft_has_no_width_until_its_lateral_peak_is_placed(pipel
     peak = results["control"].landmarks["cph_l"] + [3, 4, 0]
     assert again(Corrections({"cpl_l": peak}, cleft=named)).measures["cleft_width_mm"] == pytest.approx(5, abs=0.01)
     # The cleft that was found keeps its peak when a second one is named.
-    both = Remeasurer(results["right_cleft"], pipeline.bundle)(Corrections(cleft=("bilateral", None)))
+    both = Remeasurer(results["right_cleft"], pipeline.stages)(Corrections(cleft=("bilateral", None)))
     assert has_no_cleft_measure(both) and both.states["cpl_r"] == "measured"
 
 
@@ -61,9 +61,8 @@ def test_a_scan_that_lacks_part_of_the_lip_names_no_cleft(pipeline, results, nam
 
 
 def test_no_interval_passes_what_its_measure_can_be(pipeline, results):
-    doubtful = replace(pipeline.bundle, metadata=replace(pipeline.bundle.metadata, calibration={}))
+    doubtful = pipeline.with_metadata(calibration=dict.fromkeys(MEASURES, 9.0)).stages
     result = replace(results["control"], uncertainty_mm=dict.fromkeys(anatomy.LANDMARKS, 200.0))
-    doubtful.metadata.calibration.update(dict.fromkeys(MEASURES, 9.0))
     intervals = Remeasurer(result, doubtful)(Corrections()).intervals
     assert [intervals[name] for name in ("facial_convexity_deg", "beta_deg", "columellar_angle_deg")] == [
         (0, 180),

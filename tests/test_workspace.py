@@ -189,7 +189,7 @@ def test_a_correction_gives_no_measure_of_what_the_scan_lacks(pipeline, results)
     (result,) = pipeline(
         [Annotated(scan_from_arrays(face.vertices, upper), anchors=[at["ex_r"], at["ex_l"], at["prn"]])]
     )
-    corrected = Remeasurer(result, pipeline.bundle)(Corrections({"en_r": result.landmarks["en_r"] + 1}))
+    corrected = Remeasurer(result, pipeline.stages)(Corrections({"en_r": result.landmarks["en_r"] + 1}))
     assert result.severity is None and corrected.severity is None
     assert [value is None for value in corrected.measures.values()] == [
         value is None for value in result.measures.values()
@@ -395,8 +395,7 @@ def test_the_first_cohort_page_with_two_raters(tabs, tmp_path, monkeypatch, caps
                 expect(page.get_by_text(f"{rater}: {count} of 8 ranked")).to_be_visible()
             page.close()
 
-    with pytest.raises(SystemExit, match="2"):
-        main(train)
+    assert main(train) == 2
     choices = shlex.split(capsys.readouterr().err.splitlines()[-1])
     assert {f"rater={rater}" for rater in raters} <= set(choices)
     for rater in raters:

@@ -31,16 +31,18 @@ def code_digest(module: str) -> str:
     """Of a module's file, and of the files of its own package or folder that it imports, directly or not."""
     if not (file := getattr(sys.modules.get(module), "__file__", None)) or not file.endswith(".py"):
         return module
-    root = Path(file).parents[module.count(".") + file.endswith("__init__.py")]
-    sources, waiting = {module: Path(file).read_bytes()}, [module]
+    root, package = Path(file).parents[module.count(".") + file.endswith("__init__.py")], module.partition(".")[0]
+    is_installed, is_users = root.name in ("site-packages", "dist-packages"), not is_library_code(module)
+    sources, waiting = {}, [Path(file)]
     while waiting:
-        for name in _imports(sources[current := waiting.pop()], current.rpartition(".")[0]):
-            path = root.joinpath(*name.split(".")).with_suffix(".py") if name else root
-            is_near = "." not in name or name.partition(".")[0] == module.partition(".")[0]
-            if name not in sources and is_near and path.is_file():
-                sources[name] = path.read_bytes()
-                waiting.append(name)
-    return hashlib.sha256(b"".join(sources[name] for name in sorted(sources))).hexdigest()
+        if (path := waiting.pop()) in sources or not path.is_file():
+            continue
+        sources[path] = path.read_bytes()
+        for name in filter(None, _imports(sources[path], ".".join(path.parent.relative_to(root).parts))):
+            if name.partition(".")[0] == package or not (is_installed or is_library_code(name)):
+                stem = root.joinpath(*name.split("."))
+                waiting += [stem.with_suffix(".py"), *[stem / "__init__.py"] * is_users]
+    return hashlib.sha256(b"".join(sources[path] for path in sorted(sources))).hexdigest()
 
 
 def is_library_code(module: str) -> bool:

@@ -32,7 +32,7 @@ class Annotated:
 
 @dataclass(frozen=True)
 class Known:
-    """What the user has given of a batch of scans. What is not given is NaN."""
+    """What the user has given of a batch of scans. What is not given is NaN. `known["prn"]` is a landmark, (B, 3)."""
 
     #: In the order of `anatomy.POINTS`.
     landmarks: Float[Tensor, "B K 3"]
@@ -53,6 +53,9 @@ class Known:
             plane = [foot, foot + radius * normal / np.linalg.norm(normal)]
         anchors = [unknown] * 3 if given.anchors is None else given.anchors
         return cls(*(torch.from_numpy(_centred(each, centre, radius))[None] for each in (landmarks, anchors, plane)))
+
+    def __getitem__(self, name: str) -> Float[Tensor, "B 3"]:
+        return self.landmarks[:, anatomy.index(name)]
 
     def moved(self, transform: Similarity) -> "Known":
         return Known(transform(self.landmarks), transform(self.anchors), transform(self.plane))
