@@ -23,6 +23,7 @@ benchmark: .venv/installed
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/histograms.py
+	$(BIN)/python benchmarks/gradients.py
 	$(BIN)/python benchmarks/workspace.py
 
 gpu-check: .venv/installed

@@ -3,17 +3,24 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from facenet3d.cli import analyze, compare, demo, evaluate, landmarks, morphometrics, review, simulate, train
 from facenet3d.core.errors import ScanError, UsageError
+
+
+class _PrintVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # It takes as long to import as all the rest of `--help`.
+
+        print("facenet3d", version("facenet3d"))
+        parser.exit()
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "facenet3d", description="Landmarks, asymmetry and cleft severity from 3D face scans."
     )
-    parser.add_argument("--version", action="version", version=f"facenet3d {version('facenet3d')}")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
     for module in (analyze, review, compare, morphometrics, landmarks, demo, simulate, train, evaluate):
         name, summary = module.__name__.rpartition(".")[2], module.SUMMARY

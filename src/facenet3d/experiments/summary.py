@@ -20,7 +20,7 @@ from facenet3d.studies.estimates import Estimate
 _RESAMPLES = 1000
 _TITLES = {
     "ok": "Share ok",
-    "found": "Share of faces found",
+    "found": "Share with a result",
     "wrong_and_ok": "Share wrong and ok",
     "landmark_mm": "Landmark error, mm",
     "nose_and_lip_mm": "Nose and lip landmark error, mm",
