@@ -163,3 +163,30 @@ def test_analyze_takes_tensors(infants, results):
     assert facenet3d.analyze(vertices, faces).measures == results["control"].measures
     with pytest.raises(TypeError, match="whole numbers"):
         facenet3d.analyze(faces, vertices)
+
+
+def test_results_go_in_as_lists_and_those_of_another_frame_are_refused(results):
+    pair = results["left_cleft"], results["bilateral_cleft"]
+    crops = ops.MeshBatch.pack(*zip(*((r.surfaces.face.vertices, r.surfaces.face.faces) for r in pair), strict=True))
+    landmarks, upright = [r.face_landmarks for r in pair], ([1, 0, 0], 0)
+    found = ops.asymmetry(crops, landmarks, [upright, upright])
+    np.testing.assert_allclose(found.pd, [r.measures["pd_mm"] for r in pair], atol=0.1)
+    with pytest.raises(ValueError, match="face_landmarks"):
+        ops.asymmetry(crops, [r.landmarks for r in pair], upright)
+    with pytest.raises(ValueError, match="far from the face"):
+        ops.asymmetry(crops, landmarks, [r.plane for r in pair])
+
+
+def test_faces_of_another_mesh_are_refused():
+    small, large = lumpy(0, 0), lumpy(0)
+    with pytest.raises(ValueError, match="two lists"):
+        ops.MeshBatch.pack([small.vertices, large.vertices], [small.faces])
+    with pytest.raises(ValueError, match="its mesh lacks"):
+        ops.curvature(ops.MeshBatch.pack([small.vertices, large.vertices], [large.faces, small.faces]))
+
+
+def test_a_point_over_an_edge_keeps_its_triangle_when_the_vertices_move_a_little():
+    meshes = packed(lumpy(0, 2))
+    queries = torch.tensor(3 * lumpy(1, 2).vertices)[None]
+    moved = meshes.with_vertices(meshes.vertices + 1e-10 * torch.tensor(lumpy(2, 2).vertices))
+    assert torch.equal(*(ops.closest_points(each, queries).faces for each in (meshes, moved)))

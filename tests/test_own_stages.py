@@ -77,6 +77,12 @@ def test_a_stage_that_breaks_its_protocol_is_named(infants):
         Pipeline.load(midplane=Shifted)
     with pytest.raises(UsageError, match=r"must give a facenet3d\.stages\.Midplane"):
         facenet3d.analyze(infants["control"][0], midplane=lambda faces, models: faces.landmarks["n"])
+    with pytest.raises(UsageError, match="no landmark 'ex_R'"):
+        facenet3d.analyze(infants["control"][0], midplane=lambda faces, models: faces.landmarks["ex_R"])
+    (result,) = Pipeline.load(midplane=lambda faces, models: torch.zeros(1)[2])([infants["control"][0]])
+    assert "test_own_stages.py, line" in result.reason
+    with pytest.raises(UsageError, match="Did you mean midplane"):
+        Pipeline.load(midplan=Shifted())
 
 
 def test_a_plane_from_a_config_folder_is_redone_when_it_changes_and_its_results_can_be_corrected(
@@ -119,6 +125,30 @@ def test_a_ranker_from_a_config_folder_is_trained_and_its_results_ask_for_that_f
     assert after["status"] == "ok" and after["severity"] not in ("", before["severity"])
 
 
+def test_a_bundle_refuses_another_text_parameter_or_class_than_it_was_trained_with(tmp_path, capsys):
+    (tmp_path / "architecture").mkdir()
+    (tmp_path / "activated.py").write_text(
+        "from facenet3d.models import UNetLandmarker\n"
+        "class Activated(UNetLandmarker):\n"
+        "    def __init__(self, activation: str):\n"
+        "        super().__init__()\n"
+    )
+    (tmp_path / "architecture/mine.yaml").write_text("_target_: activated.Activated\nactivation: relu")
+    own, model = {"config_dir": tmp_path, "architecture": "mine"}, tmp_path / "run/model"
+    words = "--config-dir", str(tmp_path), "architecture=mine", "architecture.activation=tanh", "trainer.max_epochs=0"
+    assert train(tmp_path / "run", "experiment=landmarker", *words) == 0
+    assert capsys.readouterr().out.endswith("architecture=mine architecture.activation=tanh\n")
+    assert b"tanh" not in (model / "landmarker.safetensors").read_bytes()
+    Pipeline.load(model=model, **own, **{"architecture.activation": "tanh"})
+    for other, cause in (
+        (own, "architecture.activation"),
+        ({}, "not of a shipped"),
+        ({"architecture": "unet"}, "class"),
+    ):
+        with pytest.raises(UsageError, match=cause):
+            Pipeline.load(model=model, **other)
+
+
 def test_an_edit_to_a_package_beside_ones_stage_changes_its_digest(tmp_path, monkeypatch):
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab/__init__.py").write_text("from .sizes import WIDTH")
@@ -154,7 +184,11 @@ def test_a_sweep_ends_in_a_table_with_paired_differences_and_a_row_for_each_fail
         == [row["status"] for row in table]
         == ["done", "done", "failed", "failed", "done"]
     )
-    assert "a slip" in crashed["reason"] and "units must be" in refused["reason"] and shifted["midplane"] == "Shifted"
+    assert (
+        "a slip" in crashed["reason"]
+        and "units must be" in refused["reason"]
+        and shifted["midplane"] == "Shifted(by=0.05)"
+    )
     assert float(first["landmark_mm_low"]) < float(first["landmark_mm"]) < float(first["landmark_mm_high"])
     errors = [
         [abs(float(r["value:dp_mm"]) - float(r["true:dp_mm"])) for r in rows(tmp_path / f"{k}/scans.csv")]

@@ -38,7 +38,7 @@ from facenet3d.training import run as runs
     ("words", "cause"),
     [
         ("train experiment=landmarker +landmarker.width=64", "no setting landmarker.width"),
-        ("train experiment=finder finder.schedule.epoch=1", "There are finder.schedule.epochs"),
+        ("train experiment=finder finder.schedule.epoch=1", "Did you mean finder.schedule.epochs"),
         ("train experiment=finder finder.schedule.epochs=1.5", "must be a whole number"),
         ("train experiment=finder landmarker.schedule.epochs=1", "no effect on the training of finder"),
         ("train experiment=landmarker folder=x landmarker.data.scans=5", "no effect"),

@@ -1,7 +1,8 @@
 """The geometric operations as differentiable functions of the vertices.
 
 Each takes a `MeshBatch` or a PyTorch3D `Meshes`, in float32 or float64 and on any device, and answers in the meshes'
-own frames and unit. Triangles must face outward. `landmarks` are by name, each (B, 3) or (3,), so a result's will do.
+own frames and unit. Triangles must face outward. `landmarks` are by name, each (B, 3) or (3,), or else a list
+with each mesh's. So results' will do: their `landmarks` for the scans, and `face_landmarks` for the crops.
 Which triangle is closest, and which patch holds a point, is chosen anew at each call and has no gradient.
 """
 
@@ -13,7 +14,6 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from facenet3d.core import anatomy
 from facenet3d.core.result import GRIDS
@@ -42,7 +42,7 @@ __all__ = [  # noqa: RUF022 (The reference lists them in this order.)
     "register", "midplane", "mirror_plane", "asymmetry",
 ]  # fmt: skip
 
-Named = Mapping[str, Any]
+Named = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 # In face widths: the error that given landmarks are taken to have, about a rater's.
 _SPREAD = 0.015
 # Curvatures below this, for each mm, are as good as flat.
@@ -50,6 +50,8 @@ _FLAT = 1e-3
 # In square face widths: the area for each sample of the whole surface, and of nose and lip, as in the pipeline.
 _SURFACE_UNIT, _GRID_UNIT = 1.5e-4, 2e-5
 _MIRRORED_TRIANGLES = 4000
+# In face widths: landmarks or a plane as far as this from the face belong to another frame.
+_ELSEWHERE = 0.25
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,10 @@ def soft_histograms(
     places = bins * torch.stack([shape, (size.log() - low) / (high - low)], 1)
     shares = (-2 * (places[..., None] - 0.5 - torch.arange(bins, device=meshes.device)).square()).softmax(-1)
     values = shares.flatten(1) * vertex_areas(meshes.vertices, meshes.faces)[:, None]
-    # A shorter mesh is filled up with points of no area.
-    counts = torch.bincount(meshes.vertex_owner, minlength=meshes.size)
-    points, values = (pad_sequence(list(each.split(counts.tolist())), True) for each in (meshes.vertices, values))
-    sums = window_sums(points, values, radii_mm, tapered).unflatten(-1, (2, bins))
-    sums = sums[torch.arange(points.shape[1], device=meshes.device) < counts[:, None]]
+    # Padding a small mesh to a large one's size would cost more than the loop.
+    counts = torch.bincount(meshes.vertex_owner, minlength=meshes.size).tolist()
+    clouds = zip(meshes.vertices[None].split(counts, 1), values[None].split(counts, 1), strict=True)
+    sums = torch.cat([window_sums(*cloud, radii_mm, tapered)[0] for cloud in clouds]).unflatten(-1, (2, bins))
     return sums / sums.sum(-1, keepdim=True).clamp_min(1e-12)
 
 
@@ -95,7 +96,7 @@ def closest_points(meshes: Any, points: Float[Tensor, "B M 3"]) -> Closest:
     It tries the triangles of the 12 nearest points of a dense sample, which misses the best only among slivers.
     """
     meshes = MeshBatch.of(meshes)
-    if points.ndim != 3 or (len(points), points.shape[2]) != (meshes.size, 3):
+    if (points := _like(points, meshes)).ndim != 3 or (len(points), points.shape[2]) != (meshes.size, 3):
         raise ValueError(f"the points must have the shape ({meshes.size}, M, 3), not {tuple(points.shape)}")
     area = sum_by(meshes.areas().detach(), meshes.face_owner, meshes.size)
     unit_area = area / torch.bincount(meshes.face_owner, minlength=meshes.size) / EXACT_CANDIDATES * 2
@@ -111,6 +112,12 @@ def _shipped_bundle() -> Bundle:
 
 def _like(values: Any, meshes: MeshBatch) -> Tensor:
     return torch.as_tensor(values, dtype=meshes.vertices.dtype, device=meshes.device)
+
+
+def _stacked(values: Sequence[Any], meshes: MeshBatch) -> Tensor:
+    if len(values) != meshes.size:
+        raise ValueError(f"a list must have one entry for each of the {meshes.size} meshes, not {len(values)}")
+    return torch.stack([_like(each, meshes) for each in values])
 
 
 def _surface(meshes: MeshBatch) -> TriangleSurface:
@@ -129,6 +136,9 @@ class _UnitFaces:
 
     def __init__(self, meshes: Any, landmarks: Named, needed: set[str]) -> None:
         meshes = MeshBatch.of(meshes)
+        if not isinstance(landmarks, Mapping):
+            shared = [name for name in landmarks[0] if all(each.get(name) is not None for each in landmarks)]
+            landmarks = {name: _stacked([each[name] for each in landmarks], meshes) for name in shared}
         names = [name for name in anatomy.ON_SKIN if landmarks.get(name) is not None]
         stable = [anatomy.POINTS[k] for k in anatomy.STABLE]
         if missing := sorted(needed - set(names)):
@@ -143,7 +153,10 @@ class _UnitFaces:
         self.unit_from_mesh = unit_face_from(points, (self.spread == _SPREAD)[:, anatomy.STABLE])
         self.points = self.unit_from_mesh(points).where((self.spread == _SPREAD)[..., None], self.template.points)
         self.surface = _surface(self.unit_from_mesh.move(meshes))
-        if (self.surface.closest(self.points).normals[..., 2].mean(1) < 0).any():
+        found = self.surface.closest(self.points)
+        if (found.distances.median(1).values > _ELSEWHERE).any():
+            raise ValueError("the landmarks are not on the mesh: a result's crop goes with its face_landmarks")
+        if (found.normals[..., 2].mean(1) < 0).any():
             raise ValueError("the triangles face inward, or the landmarks' right and left are swapped")
 
     def registered(self, method: RegistrationMethod | None = None) -> Registration:
@@ -194,8 +207,8 @@ class _SmoothAsymmetry(GridAsymmetry):
         return fine, coarse
 
 
-def asymmetry(meshes: Any, landmarks: Named, plane: Midplane | tuple[Any, Any] | None = None) -> Asymmetry:
-    """PD, RD, AD and the grid, about `plane` or else about `midplane`. A result's plane will do.
+def asymmetry(meshes: Any, landmarks: Named, plane: Midplane | tuple | list[tuple] | None = None) -> Asymmetry:
+    """PD, RD, AD and the grid, about `plane` or else about `midplane`. A result's plane will do, or a list.
 
     The landmarks `se`, `sto`, `ac` and `ch` bound the areas. ED counts sharp edges, and so has no gradient.
     """
@@ -204,10 +217,14 @@ def asymmetry(meshes: Any, landmarks: Named, plane: Midplane | tuple[Any, Any] |
         on_unit_face = faces.plane()
     else:
         batch, given = faces.surface.meshes, (plane.normal, plane.offset) if isinstance(plane, Midplane) else plane
+        if isinstance(given[0], tuple) and len(given[0]) == 2:
+            given = tuple(_stacked(each, batch) for each in zip(*given, strict=True))
         normal, offset = _like(given[0], batch).expand(batch.size, 3), _like(given[1], batch).expand(batch.size)
         length = normal.norm(dim=1)
         moved = _moved_plane(Midplane(normal / length[:, None], offset / length), faces.unit_from_mesh)
         on_unit_face = Midplane.through(moved.normal * moved.offset[:, None], moved.normal)
+        if (on_unit_face.offset.abs() > _ELSEWHERE).any() or (on_unit_face.normal[:, 0] < 0.5).any():
+            raise ValueError("the plane is far from the face's middle: on a result's crop it is ([1, 0, 0], 0)")
     to_face, width = on_unit_face.face_frame(), 1 / faces.unit_from_mesh.scale
     found = _SmoothAsymmetry()(faces.surface, to_face, to_face(faces.points))
     units = torch.stack([width**power for power in GRIDS.values()], 1)[..., None, None]

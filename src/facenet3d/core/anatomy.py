@@ -5,6 +5,8 @@ The face frame is in mm: +x is the subject's left, +y up, +z forward, and the mi
 
 from enum import IntEnum
 
+from facenet3d.core.errors import UsageError
+
 MIDLINE = ("n", "se", "prn", "sn", "ls", "sto", "li", "sl", "gn")
 PAIRED = ("en", "ex", "al", "ac", "sbal", "cph", "ch", "t")
 SIDES = ("r", "l")
@@ -40,6 +42,8 @@ def indices(names: str) -> list[int]:
 
 def index(name: str) -> int:
     """Position of one name in `POINTS`."""
+    if name not in POINTS:
+        raise UsageError(f"there is no landmark {name!r}. There are {', '.join(POINTS)}")
     return POINTS.index(name)
 
 

@@ -19,6 +19,8 @@ from facenet3d.formats.edited import write_report
 from facenet3d.settings.call import CONFIGS, Call, choices_in
 from facenet3d.settings.overrides import TEXT_KEYS, key_of, quoted
 
+_LONGEST_ATTRIBUTE = 60
+
 
 def _choices(word: str, config_dir: Path | None) -> list[str]:
     (override,) = OverridesParser.create().parse_overrides([word := quoted(word, sweep=True)])
@@ -61,9 +63,15 @@ def _labels(calls: Sequence[Call]) -> list[dict[str, str]]:
 
 
 def _shown(given: object) -> str:
-    """A dataclass with its fields, unless they may hold a path."""
-    name, text = getattr(given, "__name__", type(given).__name__), repr(given)
-    return text if text.startswith(f"{name}(") and "\n" not in text and without_paths(text) == text else name
+    """An object with its plain attributes, unless they may hold a path."""
+    name, own = getattr(given, "__name__", type(given).__name__), getattr(given, "__dict__", {})
+    plain = [
+        f"{key}={value!r}"
+        for key, value in own.items()
+        if key[0] != "_" and key != "training" and isinstance(value, int | float | str | tuple | list)
+    ]
+    shown = [each for each in plain if len(each) <= _LONGEST_ATTRIBUTE and without_paths(each) == each]
+    return f"{name}({', '.join(shown)})" if shown else name
 
 
 def _reason(error: Exception, call: Call) -> str:
@@ -84,7 +92,7 @@ def _failed(entry: SweepRun, error: Exception, call: Call) -> SweepRun:
 
 def _note_overrides(settings: Any, label: Mapping[str, str]) -> None:
     """A path or name stands there only if it tells the runs apart."""
-    lines = []
+    lines = [f"{group}={_shown(given)}" for group, given in settings.call.objects.items()]
     for key, _, value in (word.partition("=") for word in settings.call.overrides):
         is_shown = key_of(key) in label or without_paths(value, key_of(key)) == value
         lines.append(f"{key}={value if is_shown else WITHHELD}")

@@ -13,6 +13,8 @@ from facenet3d.geometry.sampling import sample_surface, sample_triangles
 
 #: The triangles of so many nearest samples of a `TriangleSurface` miss the closest one only among slivers.
 EXACT_CANDIDATES = 12
+# Squared distances within this ratio count as equal.
+_TIE = 1 + 1e-9
 
 
 def dot(a: Float[Tensor, "... 3"], b: Float[Tensor, "... 3"]) -> Float[Tensor, "..."]:
@@ -80,7 +82,7 @@ class Surface:
         a, b, c = (corners[..., i, :] * barycentric[..., i, None] for i in range(3))
         points = a + b + c
         offsets = points - queries[:, :, None]
-        squares, best = dot(offsets, offsets).min(-1)
+        squares, best = self._least(dot(offsets, offsets))
 
         def chosen(values: Tensor) -> Tensor:
             if candidates == 1:
@@ -89,6 +91,9 @@ class Surface:
 
         normals = normalize(area_vectors(chosen(corners)), dim=-1)
         return Closest(chosen(points), normals, squares.sqrt(), chosen(faces), chosen(barycentric))
+
+    def _least(self, squares: Float[Tensor, "B M candidates"]) -> tuple[Tensor, Tensor]:
+        return squares.min(-1)
 
     def area_per_sample(self, faces: Int[Tensor, "B M"]) -> Float[Tensor, "B M"]:
         area = (self.sample.area[:, None] / self.sample.points.shape[1]).expand_as(faces)
@@ -115,6 +120,11 @@ class TriangleSurface(Surface):
         self.meshes, self.unit_area = meshes, unit_area
         self.sample, _ = sample_triangles(meshes.with_vertices(meshes.vertices.detach()), unit_area)
         self._search = neighbour_search(self.sample.points)
+
+    def _least(self, squares: Float[Tensor, "B M candidates"]) -> tuple[Tensor, Tensor]:
+        """Two triangles tie for a point on their edge. The first wins, since rounding would flip between normals."""
+        least = squares.amin(-1)
+        return least, (squares <= least[..., None] * _TIE).byte().argmax(-1)
 
     def area_per_sample(self, faces: Int[Tensor, "B M"]) -> Float[Tensor, "B M"]:
         return self.unit_area[:, None].expand_as(faces)

@@ -69,7 +69,9 @@ class MeshBatch:
     @classmethod
     def pack(cls, vertices: Sequence[Tensor], faces: Sequence[Tensor]) -> Self:
         """From each mesh's vertices (V, 3) and faces (F, 3)."""
-        faces = [each.long() for each in faces]
+        vertices, faces = list(map(torch.as_tensor, vertices)), [torch.as_tensor(each).long() for each in faces]
+        if len(vertices) != len(faces) or any(each.ndim != 2 for each in (*vertices, *faces)):
+            raise ValueError("pack takes two lists of the same length: of vertices (V, 3) and of faces (F, 3)")
         starts = accumulate((len(each) for each in vertices), initial=0)
 
         def owners(parts: Sequence[Tensor]) -> Tensor:
@@ -82,6 +84,9 @@ class MeshBatch:
     def of(cls, meshes: Any) -> "MeshBatch":
         """From a `MeshBatch` or a PyTorch3D `Meshes`. Gradients reach the vertices that those were made of."""
         if isinstance(meshes, MeshBatch):
+            is_inside = ((meshes.faces >= 0) & (meshes.faces < len(meshes.vertices))).all()
+            if not is_inside or (take(meshes.vertex_owner, meshes.faces) != meshes.face_owner[:, None]).any():
+                raise ValueError("a face has a vertex number that its mesh lacks")
             return meshes
         if not hasattr(meshes, "verts_list"):
             raise TypeError(

@@ -27,6 +27,8 @@ PARTS = ("finder", "landmarker", "template", "ranker")
 # Tensors with more numbers than this are stored in half precision, which halves the bundle.
 _LARGE = 25_000
 
+#: Among the sizes of a user's own network, the digests of its class's name and of its other arguments.
+CLASS_DIGEST, TEXT_DIGEST = "#class", "#text"
 #: Arguments of a constructor: numbers, and lists of them.
 Sizes = dict[str, Any]
 Network = TypeVar("Network", bound=nn.Module)
@@ -133,7 +135,7 @@ def save_metadata(folder: Path, metadata: BundleMetadata) -> None:
 
 def load_network(folder: Path, part: str, make: Callable[..., Network]) -> Network:
     """`make` is the caller's choice of class. The bundle gives only its sizes and weights."""
-    network = make(**part_sizes(folder, part))
+    network = make(**{key: size for key, size in part_sizes(folder, part).items() if not key.startswith("#")})
     network.load_state_dict(load_part(folder, part))
     return network.eval()
 

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, pixel_shuffle, silu
 
 from facenet3d.core import anatomy
+from facenet3d.core.errors import UsageError
 from facenet3d.geometry.rendering import pixel_centres
 from facenet3d.models.layers import Convolution, stack_channels, surface_channels
 
@@ -48,7 +49,7 @@ class Landmarker(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        count = len(anatomy.POINTS)
+        count, self._backbone_width = len(anatomy.POINTS), width
         self.features = Convolution(width, _POOLED, 1)
         self.maps = nn.Conv2d(_POOLED, count + (HEAT_STRIDE // HEAD_MASK_STRIDE) ** 2, 1)
         self.identity = nn.Parameter(torch.zeros(count, 128))
@@ -63,7 +64,10 @@ class Landmarker(nn.Module):
         """What each depth view shows."""
         mask, *normal = surface_channels(depth, 2 / depth.shape[-1])
         depth = depth.clamp(-_DEEPEST, _DEEPEST) * mask
-        features = self.features(self.backbone(stack_channels([mask, *normal, 2 * depth])))
+        features = self.backbone(stack_channels([mask, *normal, 2 * depth]))
+        if features.shape[1:] != (wanted := (self._backbone_width, *(side // HEAT_STRIDE for side in depth.shape[1:]))):
+            raise UsageError(f"the backbone must give {wanted} for each view, not {tuple(features.shape[1:])}")
+        features = self.features(features)
         maps = self.maps(features).float()
 
         with torch.autocast(depth.device.type, enabled=False):

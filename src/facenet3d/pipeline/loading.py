@@ -1,5 +1,6 @@
 """Building the chosen stages, with the parts of the bundle that they say they need."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -77,13 +78,13 @@ def load_landmarker(folder: Path, variant: Variant | None) -> nn.Module:
             variant.given is not None and bundles.is_shipped(folder, "landmarker")
         )
         return built(variant) if keeps else _trained(variant, folder, "landmarker")
-    try:
-        return load_network(folder, "landmarker", sized_landmarker)
-    except (RuntimeError, TypeError) as error:
-        raise UsageError(
-            f"the landmark network in {folder} is not of a shipped architecture: "
-            "name the one that it was trained with, by --config-dir DIR architecture=NAME"
-        ) from error
+    if bundles.CLASS_DIGEST not in bundles.part_sizes(folder, "landmarker"):
+        with suppress(RuntimeError, TypeError):
+            return load_network(folder, "landmarker", sized_landmarker)
+    raise UsageError(
+        f"the landmark network in {folder} is not of a shipped architecture: "
+        "name the one that it was trained with, by --config-dir DIR architecture=NAME"
+    )
 
 
 def _with_weights(variant: Variant, stage: Any, folder: Path) -> tuple[Any, list[str]]:

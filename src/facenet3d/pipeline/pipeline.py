@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import compress
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from facenet3d.core.batching import BatchSizer, ahead
 from facenet3d.core.clock import Clock
 from facenet3d.core.devices import arithmetic, choose_device, usable_cores
 from facenet3d.core.errors import ScanError, UsageError
-from facenet3d.core.fingerprints import code_digest, fingerprint
+from facenet3d.core.fingerprints import code_digest, fingerprint, is_library_code
 from facenet3d.core.result import Result
 from facenet3d.formats.scans import ScanFile
 from facenet3d.formats.truth import Truth
@@ -40,6 +41,14 @@ _MOST_READERS = 8
 _TEMPLATE_PLANE = RobustPlane((0.08, 0.04, 0.03))
 #: A reason that starts so is a fault of the code or the machine, and not of the scan.
 BROKE_DOWN = "the analysis broke down on this scan"
+
+
+def _place_in_own_code(error: Exception) -> str:
+    """Where a user's stage failed, if it did."""
+    frames = [
+        each for each in walk_tb(error.__traceback__) if not is_library_code(each[0].f_globals.get("__name__", ""))
+    ]
+    return "".join(f" ({Path(frame.f_code.co_filename).name}, line {line})" for frame, line in frames[-1:])
 
 
 @dataclass(frozen=True)
@@ -179,7 +188,7 @@ class Pipeline:
             except (RuntimeError, MemoryError, ValueError, IndexError) as error:
                 if len(scans) == 1:
                     cause = str(error).partition("\n")[0] or "there is not enough memory"
-                    return [self.failed(ScanError(f"{BROKE_DOWN}: {cause}", retryable=True))]
+                    return [self.failed(ScanError(f"{BROKE_DOWN}: {cause}{_place_in_own_code(error)}", retryable=True))]
                 if isinstance(error, torch.OutOfMemoryError | MemoryError):
                     self.sizer.halve(len(scans))
         return self._results(scans[: len(scans) // 2]) + self._results(scans[len(scans) // 2 :])

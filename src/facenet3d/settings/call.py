@@ -88,6 +88,11 @@ class Call:
         plain = dict(keywords)
         folder: str | os.PathLike | None = plain.pop("config_dir", None)
         objects = {key: plain.pop(key) for key in STAGES if not isinstance(plain.get(key), str | Mapping | None)}
+        for key, value in plain.items():
+            if (group := key.partition(".")[0]) in objects:
+                raise UsageError(f"{key} would have no effect on the object that is given for {group}")
+            if key not in STAGES and (callable(value) or hasattr(value, "severity")):
+                raise no_such_setting(key, STAGES)
         return cls(command, tuple(as_overrides(plain)), Path(folder).resolve() if folder else None, objects)
 
     @cached_property

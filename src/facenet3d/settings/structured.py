@@ -31,8 +31,10 @@ class _WrongValueError(UsageError):
 
 
 def no_such_setting(key: str, known: Collection[str]) -> UsageError:
-    near = get_close_matches(key, known, 3, 0.7) or [k for k in known if k.rpartition(".")[0] == key.rpartition(".")[0]]
-    return UsageError(f"there is no setting {key}" + (f". There are {', '.join(near)}" if near else ""))
+    if near := get_close_matches(key, known, 3, 0.7):
+        return UsageError(f"there is no setting {key}. Did you mean {' or '.join(near)}?")
+    beside = [each for each in known if each.rpartition(".")[0] == key.rpartition(".")[0]]
+    return UsageError(f"there is no setting {key}" + (f". There are {', '.join(beside)}" if beside else ""))
 
 
 def _any_of(hints: tuple, value: Any, key: str) -> Any:

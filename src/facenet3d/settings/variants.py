@@ -1,17 +1,19 @@
 """The variant of a stage that a call has chosen: a config that builds it, or the user's own object."""
 
+import json
 import sys
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
+from zlib import crc32
 
 import torch
 
 from facenet3d.core.errors import ScanError, UsageError
 from facenet3d.core.fingerprints import fingerprint, is_library_code
-from facenet3d.models.bundle import is_numbers
+from facenet3d.models.bundle import CLASS_DIGEST, TEXT_DIGEST, is_numbers
 from facenet3d.settings import targets
 from facenet3d.settings.call import CONFIGS, Call, choices_in, default_choice, shipped_config
 
@@ -137,8 +139,20 @@ class Variant:
 
     @property
     def sizes(self) -> dict[str, Any]:
-        """What a bundle keeps of the parameters."""
-        return {key: value for key, value in self.parameters.items() if is_numbers(value)}
+        """What a bundle keeps of the parameters. Text may name code or a path, so of that it keeps only a digest."""
+        return {key: value for key, value in self.parameters.items() if is_numbers(value)} | self.digests()
+
+    @property
+    def text(self) -> dict[str, Any]:
+        """The parameters that are not numbers."""
+        return {k: v for k, v in sorted(self.config.items()) if not k.startswith("_") and not is_numbers(v)}
+
+    def digests(self) -> dict[str, int]:
+        """By which a bundle knows a user's own class and its text parameters again."""
+        if not self.fingerprint or is_library_code((kind := type(self.build())).__module__):
+            return {}
+        named = {CLASS_DIGEST: kind.__name__} | ({TEXT_DIGEST: self.text} if self.given is None else {})
+        return {key: crc32(json.dumps(value, sort_keys=True).encode()) for key, value in named.items()}
 
     def record(self, private: bool) -> dict[str, Any]:
         """It names no code. A `private` one also lacks the text of a user's own config, which may be a path."""
@@ -151,7 +165,12 @@ class Variant:
         return shown | {"name": self.name} | ({"fingerprint": self.fingerprint} if self.fingerprint else {})
 
     def refuse_other_sizes(self, trained_with: Mapping[str, Any]) -> None:
-        known = {**self.usual_config, **trained_with}
+        known, own = {**self.usual_config, **trained_with}, self.digests()
+        if known.get(CLASS_DIGEST, own.get(CLASS_DIGEST)) != own.get(CLASS_DIGEST):
+            raise UsageError(f"the bundle's {self.group} was trained as another class than that of {self.name}")
+        if TEXT_DIGEST in own and known.get(TEXT_DIGEST, own[TEXT_DIGEST]) != own[TEXT_DIGEST]:
+            keys = " or ".join(f"{self.group}.{key}" for key in self.text) or "a parameter that is left out now"
+            raise UsageError(f"the bundle was trained with another value of {keys}: give those of its training run")
         for key in (key for key in self.overridden if known.get(key, self.config[key]) != self.config[key]):
             raise UsageError(
                 f"{self.group}.{key} is chosen in training, and this bundle's is {known[key]}: leave it out"

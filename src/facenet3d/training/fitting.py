@@ -108,7 +108,9 @@ class Fitting:
         recipe = fingerprint(self.schedule, settings.seed, groups, type(network), shapes, inputs)
         checkpoint = settings.out / self.name / _CHECKPOINT
         if checkpoint.exists() and torch.load(checkpoint, "cpu", weights_only=True)["recipe"] != recipe:
-            raise UsageError("the output folder holds a run with other settings: repeat those, or name another `out`")
+            raise UsageError(
+                "the output folder holds a run with other settings or code: repeat that, or name another `out`"
+            )
 
         table = MetricsTable(settings.out, self.name)
         logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)

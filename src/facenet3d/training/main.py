@@ -1,5 +1,6 @@
 """`train.py`: trains the chosen parts of a bundle and takes the others from earlier runs or the one it starts from."""
 
+import shlex
 from collections.abc import Callable
 
 import torch
@@ -11,6 +12,8 @@ from facenet3d.evaluation.scores import score_cases
 from facenet3d.models import bundle
 from facenet3d.settings.analysis import Settings
 from facenet3d.settings.call import Call
+from facenet3d.settings.overrides import key_of
+from facenet3d.settings.variants import LEARNT
 from facenet3d.simulation.subjects import Population
 from facenet3d.training import network_parts, ranker_parts, region_parts, uncertainty_parts
 from facenet3d.training.finetuning import finetune
@@ -65,8 +68,11 @@ def _how_to_use(settings: TrainingSettings) -> str:
     variants, folder = settings.analysis.variants, settings.analysis.config_dir
     needed = [each for group, each in variants.items() if group in ("ranker", "regions") and not each.is_default]
     needed += [each for group, each in variants.items() if group == "architecture" and each.fingerprint]
+    needed += [each for group, each in variants.items() if group in ("landmarks", "midplane") and each.fingerprint]
     own = [f"--config-dir {folder}"] * any(not each.usual_config and each.given is None for each in needed)
-    return " ".join([*own, f"model={settings.out / MODEL}", *(f"{each.group}={each.name}" for each in needed)])
+    keys = {f"{v.group}.{key}" for v in needed for key in v.overridden if v.group not in LEARNT or key in v.text}
+    repeated = [shlex.quote(word) for word in settings.call.overrides if ".".join(key_of(word).split(".")[:2]) in keys]
+    return " ".join([*own, f"model={settings.out / MODEL}", *(f"{v.group}={v.name}" for v in needed), *repeated])
 
 
 def run(settings: TrainingSettings, in_sweep: bool) -> Outcome:

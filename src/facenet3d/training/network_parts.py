@@ -46,10 +46,12 @@ def starting_landmarker(run: Run, part: NetworkPart) -> tuple[nn.Module, bundle.
     """Without a choice of `architecture`, it has that of the bundle that the run starts from."""
     variant, stored = run.analysis.variants.get("architecture"), bundle.part_sizes(run.start, "landmarker")
     if part.warm_start:
-        return load_landmarker(run.start, variant), stored
+        return load_landmarker(run.start, variant), stored | (variant.digests() if variant else {})
     if variant:
         built(variant)
         return run.new(variant.factory()), variant.sizes
+    if bundle.CLASS_DIGEST in stored:
+        load_landmarker(run.start, None)  # It is refused, and asks for the architecture.
     return run.new(sized_landmarker, **stored), stored
 
 
@@ -62,9 +64,8 @@ def _fit(
     data: LabelledDataModule | SimulatedDataModule,
 ) -> None:
     part = getattr(run.settings, name)
-    run.fit(
-        name, part, kind, network, data, data.key, part.warm_start and bundle.digest(run.start, (name,)), shared=True
-    )
+    start = part.warm_start and bundle.digest(run.start, (name,))
+    run.fit(name, part, kind, network, data, data.key, start, sizes, shared=True)
     bundle.save_part(run.model, name, network.state_dict(), sizes=sizes)
 
 

@@ -108,7 +108,7 @@ class Run:
         print(f"{name}, on its validation scans:", outcome.as_text(), sep="\n")
 
     def save(self, part: str, network: nn.Module, variant: Variant, note: str | None = None) -> None:
-        sizes = variant.sizes if variant.config != variant.usual_config else None
+        sizes = variant.sizes if variant.fingerprint or variant.config != variant.usual_config else None
         bundle.save_part(self.model, part, network.state_dict(), note, sizes)
 
     def report(self, name: str, figures: dict[str, float], compared: bool = True) -> None:

@@ -21,6 +21,7 @@ class Midplane:
     @classmethod
     def through(cls, point: Float[Tensor, "B 3"], normal: Float[Tensor, "B 3"]) -> "Midplane":
         """The plane through a point. The normal may have any length, and is turned toward +x."""
+        point, normal = torch.as_tensor(point), torch.as_tensor(normal)
         normal = normal / normal.norm(dim=1, keepdim=True).copysign(normal[:, :1])
         return cls(normal, (normal * point).sum(1))
 

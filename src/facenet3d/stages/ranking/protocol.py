@@ -8,6 +8,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from facenet3d.core.errors import UsageError
+
 _REFERENCE_SCORES, _FITTING_STEPS = 256, 40
 # How far each reference score's step is smeared, as a share of the scores' standard deviation.
 _SMOOTHING = 0.03
@@ -22,7 +24,7 @@ class SeverityRanker(Protocol):
 
 
 class Ranker(nn.Module):
-    """A subclass defines `forward`, which scores features (..., 414); higher is more severe.
+    """A subclass defines `forward`, from features (..., 414) to scores (...); higher is more severe.
 
     The features are the 400 of the grid, and then those of `SUMMARY_FEATURES`. `feature(features, name)` picks one.
     """
@@ -37,17 +39,22 @@ class Ranker(nn.Module):
     def is_fitted(self) -> bool:
         return bool(self.reference.any())
 
+    def _scores(self, features: Float[Tensor, "N D"]) -> Float[Tensor, " N"]:
+        if (scores := self(features)).shape != features.shape[:-1]:
+            raise UsageError(f"a ranker must give scores of shape ({len(features)},), not {tuple(scores.shape)}")
+        return scores
+
     def fit(self, features: Float[Tensor, "N D"], severity: Float[Tensor, " N"]) -> None:
         """Learns the order of `severity`, in which ties say nothing, and makes these scans the reference."""
         if parameters := list(self.parameters()):
-            minimise(parameters, lambda: pair_entropy(self(features), severity), _FITTING_STEPS)
+            minimise(parameters, lambda: pair_entropy(self._scores(features), severity), _FITTING_STEPS)
         self.freeze_reference(features)
 
     @torch.no_grad()
     def freeze_reference(self, features: Float[Tensor, "N D"]) -> None:
         """Makes these scans the reference cohort of the severity scale."""
         shares = (torch.arange(_REFERENCE_SCORES, device=features.device) + 0.5) / _REFERENCE_SCORES
-        self.reference.copy_(self(features).quantile(shares))
+        self.reference.copy_(self._scores(features).quantile(shares))
 
     def severity(self, features: Float[Tensor, "... D"]) -> Float[Tensor, "..."]:
         """The score's place in the reference cohort, 0 to 100. Heavy tails keep the map strictly rising."""
