@@ -136,7 +136,7 @@ def test_a_bundle_refuses_another_text_parameter_or_class_than_it_was_trained_wi
     (tmp_path / "architecture/mine.yaml").write_text("_target_: activated.Activated\nactivation: relu")
     own, model = {"config_dir": tmp_path, "architecture": "mine"}, tmp_path / "run/model"
     words = "--config-dir", str(tmp_path), "architecture=mine", "architecture.activation=tanh", "trainer.max_epochs=0"
-    assert train(tmp_path / "run", "experiment=landmarker", *words) == 0
+    assert train(tmp_path / "run", "experiment=landmarker", "budget=tiny", *words) == 0
     assert capsys.readouterr().out.endswith("architecture=mine architecture.activation=tanh\n")
     assert b"tanh" not in (model / "landmarker.safetensors").read_bytes()
     Pipeline.load(model=model, **own, **{"architecture.activation": "tanh"})
