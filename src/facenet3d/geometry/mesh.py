@@ -12,6 +12,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 
+def tensor_of(values: Any) -> Tensor:
+    """A tensor stays where it is: `torch.as_tensor` would move it to the caller's default device."""
+    return values if isinstance(values, Tensor) else torch.as_tensor(values)
+
+
 def take(values: Tensor, index: Tensor) -> Tensor:
     """`values[index]` by `index_select`, which is several times faster on CPU."""
     rows = values.flatten(1) if values.ndim > 2 and values.is_contiguous() else values
@@ -69,7 +74,7 @@ class MeshBatch:
     @classmethod
     def pack(cls, vertices: Sequence[Tensor], faces: Sequence[Tensor]) -> Self:
         """From each mesh's vertices (V, 3) and faces (F, 3)."""
-        vertices, faces = list(map(torch.as_tensor, vertices)), [torch.as_tensor(each).long() for each in faces]
+        vertices, faces = list(map(tensor_of, vertices)), [tensor_of(each).long() for each in faces]
         if len(vertices) != len(faces) or any(each.ndim != 2 for each in (*vertices, *faces)):
             raise ValueError("pack takes two lists of the same length: of vertices (V, 3) and of faces (F, 3)")
         starts = accumulate((len(each) for each in vertices), initial=0)

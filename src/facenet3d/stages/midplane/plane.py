@@ -6,6 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from facenet3d.geometry.mesh import tensor_of
 from facenet3d.geometry.transforms import Similarity, frame_from_axes
 
 
@@ -21,7 +22,7 @@ class Midplane:
     @classmethod
     def through(cls, point: Float[Tensor, "B 3"], normal: Float[Tensor, "B 3"]) -> "Midplane":
         """The plane through a point. The normal may have any length, and is turned toward +x."""
-        point, normal = torch.as_tensor(point), torch.as_tensor(normal)
+        point, normal = tensor_of(point), tensor_of(normal)
         normal = normal / normal.norm(dim=1, keepdim=True).copysign(normal[:, :1])
         return cls(normal, (normal * point).sum(1))
 
