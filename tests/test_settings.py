@@ -29,6 +29,7 @@ from facenet3d.settings.analysis import Settings
 from facenet3d.settings.call import CONFIGS, STAGES, Call, choices_in, leaves, shipped_config
 from facenet3d.settings.structured import checked_arguments
 from facenet3d.simulation.subjects import Population
+from facenet3d.stages import MonotoneRankNet
 from facenet3d.training import fitting, loggers
 from facenet3d.training import main as training
 from facenet3d.training import run as runs
@@ -129,6 +130,14 @@ def test_cached_examples_are_keyed_by_all_that_shapes_them(pipeline, tmp_path):
         key(pipeline.with_bundle(replace(pipeline.bundle, template=template))),
     ]
     assert len(set(keys)) == len(keys) and key(Pipeline.load(ranker="svr"), folder=Path("elsewhere")) == keys[0]
+
+
+def test_an_object_takes_trainings_settings_beside_it_but_no_parameter():
+    given = {"experiment": "ranker", "ranker": MonotoneRankNet()}
+    assert training.settings_of(Call.of_keywords("train", given | {"ranker.data.scans": 7})).ranker.data.scans == 7
+    for key in ("ranker.hidden", "+ranker.width"):
+        with pytest.raises(UsageError, match="no effect on the object"):
+            Call.of_keywords("train", given | {key: 7})
 
 
 def test_version():

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from facenet3d.core.ranges import NOT_EMPTY, Count, Positive, Range, Whole, one_of
 from facenet3d.evaluation.tracking import Tracker
-from facenet3d.settings.analysis import TRAINING_KEYS, Settings
-from facenet3d.settings.call import Call
-from facenet3d.settings.structured import parameters_of, structured
+from facenet3d.settings.analysis import Settings
+from facenet3d.settings.call import TRAINING_KEYS, Call
+from facenet3d.settings.structured import structured
 from facenet3d.simulation.subjects import SPLITS, Population, Shares
 from facenet3d.stages.ranking.features import GRID_FEATURES
 
@@ -43,9 +43,7 @@ class EvaluationSettings:
 
     @classmethod
     def of(cls, call: Call) -> "EvaluationSettings":
-        call.refuse_missing()
-        values = call.own_values(parameters_of(cls).keys() | Settings.keys())
-        analysis = {key: values.pop(key) for key in Settings.keys() & values.keys()}
+        values, analysis = Settings.split(call, cls)
         # An experiment that serves both commands has training's settings beside the ranker's own.
         others = {key for key in TRAINING_KEYS if not call.has_changed(f"ranker.{key}")}
         analysis["ranker"] = {key: value for key, value in analysis.get("ranker", {}).items() if key not in others}

@@ -19,8 +19,6 @@ from facenet3d.settings.variants import Variant
 GROUPS = (*STAGES, "backend", "executor")
 #: All that a `Pipeline` itself goes by.
 PIPELINE_KEYS = (*STAGES, "preset", "backend", "device", "units", "model", "template_mesh", "batch_size", "cuda")
-#: In `train`, these stand beside a variant's own parameters in `ranker` and `regions`.
-TRAINING_KEYS = ("data", "schedule", "warm_start")
 _UNITS = Range(
     f"auto, {', '.join(MM_PER_UNIT)} or the millimetres in one unit",
     lambda units: units in ("auto", *MM_PER_UNIT) if isinstance(units, str) else 0 < units < math.inf,
@@ -71,6 +69,14 @@ class Settings:
     @classmethod
     def keys(cls) -> set[str]:
         return {*parameters_of(cls), *GROUPS} - {"variants", "config_dir"}
+
+    @classmethod
+    def split(cls, call: Call, command_settings: type) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The values of a call of `train` or `evaluate`: those for its own structured config, and the analysis's."""
+        call.refuse_missing()
+        values = call.own_values(parameters_of(command_settings).keys() | cls.keys())
+        analysis = {key: values.pop(key) for key in cls.keys() & values.keys()}
+        return values, analysis
 
     @classmethod
     def restored(cls, recorded: Mapping[str, Any], config_dir: Path | None) -> "Settings":

@@ -26,6 +26,8 @@ from facenet3d.settings.structured import no_such_setting
 CONFIGS = Path(str(files("facenet3d.configs")))
 #: The groups that a call in Python may give an object for.
 STAGES = ("extraction", "regions", "landmarks", "registration", "midplane", "measures", "ranker", "architecture")
+#: In `train`, these stand beside a variant's own parameters in `ranker` and `regions`.
+TRAINING_KEYS = ("data", "schedule", "warm_start")
 # These choose whole sets of settings, of which a run need not use all.
 _SETS = ("experiment", "preset", "budget")
 _MISSING = "???"
@@ -89,7 +91,8 @@ class Call:
         folder: str | os.PathLike | None = plain.pop("config_dir", None)
         objects = {key: plain.pop(key) for key in STAGES if not isinstance(plain.get(key), str | Mapping | None)}
         for key, value in plain.items():
-            if (group := key.partition(".")[0]) in objects:
+            group, _, parameter = key_of(key).partition(".")
+            if group in objects and parameter.partition(".")[0] not in TRAINING_KEYS:
                 raise UsageError(f"{key} would have no effect on the object that is given for {group}")
             if key not in STAGES and (callable(value) or hasattr(value, "severity")):
                 raise no_such_setting(key, STAGES)

@@ -52,19 +52,15 @@ class Variant:
 
     @classmethod
     def of(cls, call: Call, group: str, config: Any) -> "Variant":
-        overridden = tuple(key.split(".")[1] for key in call.typed if key.startswith(f"{group}."))
-        overridden = tuple(key for key in overridden if key in (config or ()))  # Others are training's.
         if (given := call.objects.get(group)) is not None:
-            if overridden:
-                raise UsageError(
-                    f"{group}.{overridden[0]} would have no effect on the object that is given for {group}"
-                )
             if isinstance(given, type):
                 raise TypeError(f"{group} takes an object, such as {given.__name__}(), and not its class")
             name = getattr(given, "__name__", type(given).__name__)
             # A function may have the name of a shipped variant, and must not get that one's calibration.
             name += "()" * (name in choices_in(CONFIGS, group))
             return cls(group, name, {}, given=given, fingerprint=fingerprint(given))
+        overridden = tuple(key.split(".")[1] for key in call.typed if key.startswith(f"{group}."))
+        overridden = tuple(key for key in overridden if key in (config or ()))  # Others are training's.
         return cls(
             group, call.choices.get(group) or group, config, call.config_dir, overridden=overridden
         )._identified()

@@ -8,9 +8,9 @@ from facenet3d.core.errors import UsageError
 from facenet3d.core.ranges import NOT_EMPTY, Count, NotNegative, Range, Whole, one_of
 from facenet3d.evaluation.settings import FeatureCount, WandbMode
 from facenet3d.evaluation.tracking import Tracker
-from facenet3d.settings.analysis import TRAINING_KEYS, Settings
-from facenet3d.settings.call import Call
-from facenet3d.settings.structured import parameters_of, structured
+from facenet3d.settings.analysis import Settings
+from facenet3d.settings.call import TRAINING_KEYS, Call
+from facenet3d.settings.structured import structured
 from facenet3d.simulation.subjects import Shares
 
 #: In the order in which each needs the ones before it.
@@ -149,9 +149,7 @@ class TrainingSettings:
 
     @classmethod
     def of(cls, call: Call) -> "TrainingSettings":
-        call.refuse_missing()
-        values = call.own_values(parameters_of(cls).keys() | Settings.keys())
-        analysis = {key: values.pop(key) for key in Settings.keys() & values.keys()}
+        values, analysis = Settings.split(call, cls)
         for group in ("ranker", "regions"):
             both = analysis.get(group) or {}
             values[group] = {key: value for key, value in both.items() if key in TRAINING_KEYS}

@@ -4,7 +4,8 @@ from facenet3d.core.errors import UsageError
 from facenet3d.evaluation.baselines.classifiers import CLASSIFIERS, baselines_for
 from facenet3d.evaluation.baselines.regressors import REGRESSORS
 from facenet3d.pipeline.loading import built
-from facenet3d.settings.analysis import TRAINING_KEYS, Method
+from facenet3d.settings.analysis import Method
+from facenet3d.settings.call import TRAINING_KEYS
 from facenet3d.settings.structured import parameters_of
 from facenet3d.stages.needs import needs_of
 from facenet3d.stages.ranking.monotone import MonotoneRankNet
